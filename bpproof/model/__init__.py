@@ -1,0 +1,1 @@
+"""Networks and claims: as written (SymPy), and checked and spelled out entry by entry (terms)."""

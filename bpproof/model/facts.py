@@ -1,0 +1,185 @@
+"""What follows from inequalities between sizes and indices, by Fourier-Motzkin elimination.
+
+Every answer runs one way: "entailed" and "contradictory" are certain, and their opposites mean only "not shown".
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from functools import cached_property
+from math import gcd
+from typing import Any
+
+from bpproof.model.integers import Linear, Unknown
+
+Row = tuple[dict[Any, int], int, bool]
+"""(coefficients, constant, strict): the linear form is >= 0, or > 0 if strict."""
+
+MOST_ROWS = 400
+
+
+def infeasible(rows: Iterable[Row], integral: bool) -> bool:
+    """Whether the rows certainly have no common solution, in the integers or in the reals."""
+    pending = list(rows)
+    while len(pending) <= MOST_ROWS:
+        strongest: dict[Hashable, Row] = {}
+        for row in pending:
+            coefficients, constant, strict = row = _reduced(row, integral)
+            if not coefficients:
+                if constant < 0 or (strict and constant == 0):
+                    return True
+                continue
+            direction = frozenset(coefficients.items())
+            known = strongest.get(direction)
+            if known is None or (constant, not strict) < (known[1], not known[2]):
+                strongest[direction] = row
+        if not strongest:
+            return False
+        pending = _eliminate(list(strongest.values()))
+    return False
+
+
+def _reduced(row: Row, integral: bool) -> Row:
+    """Divide by the common factor. Over the integers, rounding the constant down loses no solution."""
+    coefficients, constant, strict = row
+    factor = gcd(*coefficients.values()) if integral else gcd(constant, *coefficients.values())
+    if factor <= 1:
+        return row
+    return {x: c // factor for x, c in coefficients.items()}, constant // factor, strict
+
+
+def _eliminate(rows: list[Row]) -> list[Row]:
+    """Project out one unknown. Those with unit coefficients go first, since that step is exact for integers."""
+    counts: dict[Any, list[int]] = {}
+    for coefficients, _, _ in rows:
+        for x, c in coefficients.items():
+            count = counts.setdefault(x, [0, 0, 0])
+            count[c > 0] += 1
+            count[2] |= abs(c) > 1
+    one_sided = {x for x, (upper, lower, _) in counts.items() if not (upper and lower)}
+    if one_sided:
+        return [row for row in rows if one_sided.isdisjoint(row[0])]
+    x = min(counts, key=lambda x: (counts[x][2], counts[x][0] * counts[x][1]))
+    result = [row for row in rows if x not in row[0]]
+    for lower in (row for row in rows if row[0].get(x, 0) > 0):
+        for upper in (row for row in rows if row[0].get(x, 0) < 0):
+            a, b = -upper[0][x], lower[0][x]
+            total = {y: a * lower[0].get(y, 0) + b * upper[0].get(y, 0) for y in lower[0] | upper[0]}
+            result.append(({y: c for y, c in total.items() if c}, a * lower[1] + b * upper[1], lower[2] or upper[2]))
+    return result
+
+
+def negation(row: Linear) -> Linear:
+    """Over the integers, `row >= 0` fails exactly where `-row - 1 >= 0`."""
+    return -row - 1
+
+
+class Facts:
+    """Linear expressions known to be at least 0, and unknowns known to equal something simpler."""
+
+    def __init__(self, rows: tuple[Linear, ...] = (), solved: dict[Unknown, Linear] | None = None) -> None:
+        self.rows = rows
+        self.solved = solved or {}
+        self._entailed: dict[Linear, bool] = dict.fromkeys(rows, True)
+        self._extended: dict[tuple[Linear, ...], Facts] = {}
+
+    def assume(self, rows: Iterable[Linear]) -> Facts:
+        new = tuple(dict.fromkeys(row for row in map(self.reduce, rows) if not self._entailed.get(row)))
+        if not new:
+            return self
+        if new not in self._extended:
+            self._extended[new] = Facts(self.rows + new, self.solved)
+        return self._extended[new]
+
+    def reduce(self, value: Linear) -> Linear:
+        """Apply the known equalities, also inside `n{l}`, where one can bring another into play."""
+        for _ in self.solved:
+            value, before = value.substitute(self.solved), value
+            if value is before:
+                break
+        return value
+
+    def entails(self, row: Linear) -> bool:
+        """Whether `row >= 0` certainly holds."""
+        answer = self._entailed.get(row)
+        if answer is None:
+            self._entailed[row] = False  # a label's range may ask this very question
+            goal = self.reduce(row)
+            answer = goal.constant >= 0 if not goal.terms else self._refutes([negation(goal)])
+            self._entailed[row] = answer
+        return answer
+
+    def equal(self, left: Linear, right: Linear) -> bool:
+        return left is right or (self.entails(left - right) and self.entails(right - left))
+
+    def excludes(self, rows: Sequence[Linear]) -> bool:
+        """Whether the rows certainly cannot all hold here."""
+        return self._refutes([self.reduce(row) for row in rows])
+
+    @cached_property
+    def contradictory(self) -> bool:
+        return self._refutes(self.rows)
+
+    @cached_property
+    def tight(self) -> Facts:
+        """The same facts, with each inequality that can only be an equality turned into a substitution."""
+        if self.contradictory:
+            return self
+        floors = [(unknown.linear - 1) for unknown in self._rows_of if unknown.kind == "size"]
+        for row in (*self.rows, *floors):
+            for unknown, _ in sorted(row.terms, key=lambda term: _ELIMINATION_ORDER.index(term[0].kind)):
+                value = row.solve(unknown)
+                if value is not None and self.entails(-row):
+                    return self._with_solution(unknown, value).tight
+        return self
+
+    def _with_solution(self, unknown: Unknown, value: Linear) -> Facts:
+        step = {unknown: value}
+        rows = [row.substitute(step) for row in (*self.rows, *self._axioms(unknown))]
+        solved = dict(step)
+        for old, meaning in self.solved.items():
+            moved, meaning = old.linear.substitute(step), meaning.substitute(step)
+            if moved is old.linear:
+                solved[old] = meaning
+            else:
+                rows += [moved - meaning, meaning - moved]
+        return Facts(tuple(dict.fromkeys(row for row in rows if row.terms or row.constant < 0)), solved)
+
+    @cached_property
+    def _rows_of(self) -> dict[Unknown, list[Linear]]:
+        rows: dict[Unknown, list[Linear]] = {}
+        for row in self.rows:
+            for unknown, _ in row.terms:
+                rows.setdefault(unknown, []).append(row)
+        return rows
+
+    def _refutes(self, rows: Sequence[Linear]) -> bool:
+        """Eliminate, using only the facts that share an unknown with `rows`, directly or in turn."""
+        relevant, seen = list(rows), set()
+        for row in relevant:
+            for unknown, _ in row.terms:
+                if unknown not in seen:
+                    seen.add(unknown)
+                    relevant += self._rows_of.get(unknown, ())
+                    relevant += self._axioms(unknown)
+        return infeasible([(dict(row.terms), row.constant, False) for row in dict.fromkeys(relevant)], integral=True)
+
+    def _axioms(self, unknown: Unknown) -> Iterator[Linear]:
+        """What holds of an unknown by its kind."""
+        value = unknown.linear
+        if unknown.kind == "size":
+            yield value - 1
+        elif unknown.kind == "table":
+            yield from (value - min(unknown.name[2]), -value + max(unknown.name[2]))
+        elif unknown.kind == "floor":
+            remainder = unknown.indices[0] - value * unknown.name
+            yield from (remainder, -remainder + (unknown.name - 1))
+        elif unknown.kind == "label":
+            low, high = unknown.indices[:2]
+            if self.entails(high - low):  # else the axiom would claim that the range is not empty
+                yield from (value - low, high - value)
+        elif unknown.kind == "product" and all(self.entails(factor - 1) for factor in unknown.indices):
+            yield from (value - factor for factor in unknown.indices)
+
+
+_ELIMINATION_ORDER = ("index", "label", "floor", "product", "size", "table")

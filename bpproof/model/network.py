@@ -1,0 +1,148 @@
+"""A model once it has been checked: every shape known, every range explicit, every formula in index form."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+from bpproof.model import statements
+from bpproof.model.facts import Facts
+from bpproof.model.integers import Linear, Unknown
+from bpproof.model.order import Order
+from bpproof.model.source import Span
+from bpproof.model.terms import IndexTest, Range, Ref, Term, Test
+
+
+@dataclass(frozen=True, eq=False)
+class Clause:
+    """One declaration or definition: a whole quantity, or a run of members of a family.
+
+    The clauses of one name never overlap. The axes and the body may mention `members.index`.
+    """
+
+    name: str
+    role: Literal["input", "param", "defined"]
+    members: Range | None
+    axes: tuple[Range, ...]
+    body: Term | None
+    value: statements.Values | None
+    statement: statements.Introduction
+
+    @property
+    def ranges(self) -> tuple[Range, ...]:
+        return (self.members, *self.axes) if self.members else self.axes
+
+    @property
+    def entry(self) -> Ref:
+        """The entry that `body` defines."""
+        member = self.members.index.linear if self.members else None
+        return Ref(self.name, member, tuple(axis.index.linear for axis in self.axes))
+
+    def covers(self, member: Linear | None) -> tuple[Linear, ...]:
+        """Expressions that are all >= 0 exactly if the member belongs to this clause."""
+        return () if self.members is None or member is None else (member - self.members.low, self.members.high - member)
+
+    def shape(self, member: Linear | None) -> tuple[Linear, ...]:
+        at = {self.members.index: member} if self.members and member else {}
+        return tuple(axis.high.substitute(at) for axis in self.axes)
+
+
+@dataclass(frozen=True)
+class SizeDeclaration:
+    """`value` is an Unknown unless the size is fixed. For a family it mentions `members.index`."""
+
+    members: Range | None
+    value: Linear
+
+
+@dataclass(frozen=True)
+class LabelDeclaration:
+    shape: tuple[Linear, ...]
+    low: Linear
+    high: Linear
+
+
+@dataclass(frozen=True, eq=False)
+class Hypothesis:
+    """For all indices in the ranges, both sides of some test are defined and that test holds."""
+
+    ranges: tuple[Range, ...]
+    tests: tuple[Test, ...]
+    text: str
+
+    @property
+    def cases(self) -> list[tuple[Linear, ...]] | None:
+        """If it speaks of integers alone and has no range of its own: its cases, as in `IndexTest.cases`."""
+        tests = [test for test in self.tests if isinstance(test, IndexTest)]
+        if self.ranges or len(tests) < len(self.tests):
+            return None
+        return [case for test in tests for case in test.cases(True)]
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """A way in which a claim may not fit. It does not, if some sizes and indices make every row >= 0.
+
+    The rows include those of the ranges. `shown` names integers whose values help to explain the misfit.
+    """
+
+    ranges: tuple[Range, ...]
+    rows: tuple[Linear, ...]
+    cause: str
+    shown: tuple[Linear, ...]
+    span: Span | None
+
+
+@dataclass(frozen=True, eq=False)
+class Identity:
+    """`left = right` for all indices in `ranges` that meet `hypotheses` and those of the network.
+
+    A range mentions only earlier ranges' indices. While any doubt stands, the terms may read outside a tensor.
+    """
+
+    ranges: tuple[Range, ...]
+    hypotheses: tuple[Hypothesis, ...]
+    left: Term
+    right: Term
+    doubts: tuple[Doubt, ...] = ()
+
+
+@dataclass(eq=False)
+class Network:
+    sizes: dict[str, SizeDeclaration] = field(default_factory=dict)
+    labels: dict[str, LabelDeclaration] = field(default_factory=dict)
+    functions: dict[str, statements.Function] = field(default_factory=dict)
+    clauses: dict[str, list[Clause]] = field(default_factory=dict)
+    hypotheses: list[Hypothesis] = field(default_factory=list)
+    order: Order = field(default_factory=Order)
+    """Which quantity is computed from which."""
+
+    @cached_property
+    def facts(self) -> Facts:
+        return facts_from(Facts(), self.hypotheses)
+
+    def is_family(self, name: str) -> bool:
+        return self.clauses[name][0].members is not None
+
+    def cone(self, terms: Iterable[Term]) -> list[str]:
+        """The names that the terms read, directly or in turn, earliest first."""
+        return self.order.upstream({ref.name for term in terms for ref in term.walk() if isinstance(ref, Ref)})
+
+
+def facts_from(facts: Facts, hypotheses: Iterable[Hypothesis]) -> Facts:
+    """Add the hypotheses that are plain inequalities or equalities between integers."""
+    for hypothesis in hypotheses:
+        cases = hypothesis.cases
+        if cases is not None and len(cases) == 1:
+            facts = facts.assume(cases[0])
+    return facts.tight
+
+
+def rows_of(ranges: Iterable[Range]) -> tuple[Linear, ...]:
+    return tuple(row for each in ranges for row in each.rows)
+
+
+def indices_of(ranges: Iterable[Range]) -> tuple[Unknown, ...]:
+    return tuple(each.index for each in ranges)

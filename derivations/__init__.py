@@ -1,0 +1,1 @@
+"""The library: one `.bp` file a topic."""
