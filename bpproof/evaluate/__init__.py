@@ -1,0 +1,1 @@
+"""Trusted: a model at one point, in ball arithmetic, with its own differentiation."""

@@ -1,0 +1,77 @@
+"""Bringing the terms of a polynomial under one summation sign, so that they can be compared term by term."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+
+from bpproof.kernel.binders import opened, renamed, renamed_atom, role
+from bpproof.kernel.context import Context
+from bpproof.kernel.factors import quotient
+from bpproof.kernel.polynomials import ZERO, Atom, Monomial, Poly, Rational, add, product
+from bpproof.kernel.sums import Indices, regrouped, split
+
+
+@dataclass(frozen=True)
+class Gathered:
+    """The polynomial equals `rest` plus the sum of `body` over `indices`."""
+
+    context: Context
+    indices: Indices
+    body: Poly
+    rest: Poly
+
+
+def gathered(context: Context, poly: Poly, anchor: Atom, count: int) -> Gathered:
+    """Open each sum that holds a copy of `anchor`, which is written in the next `count` fresh indices.
+
+    A monomial with several copies is opened at each, with equal weights. Any such choice keeps the value.
+    """
+    inner, indices = context.fresh(count)
+    body, rest = [], []
+    for monomial, c in poly.terms.items():
+        ways = list(_openings(inner, monomial, anchor, indices))
+        lowest = min([exponent for exponent, _ in ways], default=0)
+        best = [way for exponent, way in ways if exponent == lowest]
+        body += [way.scaled(Fraction(c) / len(best)) for way in best]
+        rest.append(ZERO if ways else Poly({monomial: c}))
+    return Gathered(inner, indices, add(body), add(rest))
+
+
+def _openings(context: Context, monomial: Monomial, anchor: Atom, indices: Indices) -> Iterator[tuple[Rational, Poly]]:
+    for atom, e in monomial:
+        if atom.kind != "sum" or e < 1 or not anchor.tags <= atom.tags:
+            continue
+        own = context.fresh(atom.binds)[1]
+        body = opened(atom, own)
+        for copy in body.walk():
+            found = sorted([i for i in own if i in copy.free], key=lambda i, copy=copy: role(copy, i))  # type: ignore[misc]
+            if copy.kind != anchor.kind or len(found) != len(indices):
+                continue
+            names = dict(zip(found, sorted(indices, key=lambda i: role(anchor, i)), strict=True))
+            if renamed_atom(copy, names) is anchor:
+                (factors,) = renamed(body, names).terms
+                _, ranges, value = regrouped(context, (*indices, *[i for i in own if i not in names]), factors, indices)
+                exponent = dict(factors).get(anchor, 0) if anchor.kind == "base" else 0
+                yield exponent, ranges * value * product([*monomial, (atom, -1)])
+
+
+def divided(poly: Poly, base: Atom) -> Poly:
+    """Cancel `base` against the terms that divide by it most, for as long as it goes into them exactly."""
+    groups: dict[tuple[Monomial, Rational], dict[Monomial, Rational]] = {}
+    for monomial, c in poly.terms.items():
+        guards, others = split(monomial, lambda atom: atom.protects)
+        groups.setdefault((guards, dict(others).get(base, 0) % 1), {})[others] = c
+    return add([Poly({guards: 1}) * _divided(Poly(terms), base) for (guards, _), terms in groups.items()])
+
+
+def _divided(poly: Poly, base: Atom) -> Poly:
+    while (lowest := min([dict(m).get(base, 0) for m in poly.terms], default=0)) < 0:
+        pole = Poly({m: c for m, c in poly.terms.items() if (base, lowest) in m})
+        top = pole * Poly({((base, -lowest),): 1})
+        result = quotient(top, base.args[0])
+        if result is None:
+            break
+        poly = poly - pole + result * product([(base, lowest + 1)])
+    return poly

@@ -1,0 +1,1 @@
+"""NumPy functions generated from the derived equations."""

@@ -1,0 +1,1 @@
+"""The search for a proof. It is not trusted: it only chooses among the kernel's moves."""

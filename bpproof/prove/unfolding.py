@@ -1,0 +1,293 @@
+"""What to unfold next: slopes earliest first, then values latest first, with a test for zero after each step.
+
+Unfolding everything would double the terms with each layer, and would never end for a family.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import partial
+
+from bpproof.kernel.binders import is_bound
+from bpproof.kernel.context import Context
+from bpproof.kernel.definitions import ends
+from bpproof.kernel.goals import Goal, Tactic
+from bpproof.kernel.laws import Equation
+from bpproof.kernel.polynomials import Atom, Monomial, OutOfBudget, Poly, budget, spend
+from bpproof.model import terms
+from bpproof.model.integers import Linear
+from bpproof.prove.algebra import algebra
+from bpproof.prove.equations import head_of, is_lemma, settled, used
+
+SMALL = 24
+GLANCE = 40
+"""Steps for each term of a part of a goal, to see whether it cancels by itself."""
+
+
+@dataclass(frozen=True)
+class Layer:
+    """The entries or places of one name: at one member, or at all of them if `member` is None."""
+
+    name: str
+    member: Linear | None
+
+    def has(self, context: Context, atom: Atom) -> bool:
+        return atom.name == self.name and (self.member is None or atom.indices[0] is self.member)
+
+    def is_in(self, monomial: Monomial) -> bool:
+        places = (place for atom in Poly({monomial: 1}).walk() if atom.kind == "slope" for place in ends(atom)[1])
+        return any(
+            p.name == self.name and (self.member is None or p.indices[0] is self.member or _is_summed(p))
+            for p in places
+        )
+
+
+def _is_summed(atom: Atom) -> bool:
+    return any(map(is_bound, atom.indices[0].free))
+
+
+def attempt(goal: Goal, steps: int, tactic: Tactic) -> Goal:
+    """The goal closed, or as it was."""
+    try:
+        with budget(steps):
+            result = tactic(goal)
+    except OutOfBudget:
+        spend(0)  # raises again if an outer budget is what ran out
+        return goal
+    return result if result.closed else goal
+
+
+@dataclass(frozen=True)
+class Search:
+    members: int = 3
+    """How many members of a recurrence to unfold."""
+    forward: bool = False
+    patience: int = 1
+    slopes_unfolded: int = 0
+
+    def __call__(self, goal: Goal) -> Goal:
+        search = self
+        while not (goal := settled(_without_derivative_names(goal))).closed:
+            guard = _guard_on_members(goal)
+            if guard:
+                return goal.by_cases(guard, search)
+            layer, forward = search._next_slope(goal)
+            if layer is None:
+                return search.values(goal)
+            if sum(map(layer.is_in, goal.poly.terms)) > 1 and not forward:
+                goal, before = goal.on_part(layer.is_in, search._glance), goal
+                if goal is not before:
+                    continue
+            order = goal.theory.network.order
+            if order.direction[layer.name]:
+                if search.slopes_unfolded >= self.members * len(order.stages[order.position[layer.name][0]]):
+                    return search.values(goal)
+                search = replace(search, slopes_unfolded=search.slopes_unfolded + 1)
+            goal, before = _by_lemma(goal, "slope", layer.name), goal
+            if goal is before:
+                goal = goal.chain_rule(layer.name, layer.has, forward)
+            if goal is before:
+                break
+        return goal
+
+    def _glance(self, part: Goal) -> Goal:
+        return attempt(part, 600 + GLANCE * self.patience * len(part.poly.terms), replace(self, members=2).values)
+
+    def _next_slope(self, goal: Goal) -> tuple[Layer | None, bool]:
+        if "slope" not in goal.poly.tags:
+            return None, False
+        slopes = [ends(atom) for atom in goal.poly.walk() if atom.kind == "slope"]
+        can_go_back = goal.theory.definitions.can_go_backward
+        ahead = [w for w, places in slopes if self.forward or not all(can_go_back(v.name, w.name) for v in places)]
+        if ahead:
+            return _extreme(goal, ahead, latest=True), True
+        return _extreme(goal, [place for _, places in slopes for place in places], latest=False), False
+
+    def values(self, goal: Goal, below: int | None = None) -> Goal:
+        """Unfold the values of the stages below that one."""
+        order = goal.theory.network.order
+        if "chain" in goal.poly.tags and below is None:
+            goal = _peeled(goal)
+        while not (goal := settled(goal)).closed:
+            entries = [atom for atom in _defined_entries(goal) if below is None or order.position[atom.name][0] < below]
+            if not entries:
+                return finish(goal)
+            layer = _extreme(goal, entries, latest=True)
+            if order.direction[layer.name]:
+                stage = order.position[layer.name][0]
+                return self._recurrence(goal, stage, self.members * len(order.stages[stage]))
+            if (
+                _looks_ripe(goal)
+                and (result := attempt(goal, 2000 * self.patience + 300 * len(goal.poly.terms), algebra)).closed
+            ):
+                return result
+            goal, below = goal.unfold(layer.name), order.position[layer.name][0] + 1
+            if layer.name in {atom.name for atom in _defined_entries(goal)}:
+                below -= 1
+            if guard := _guard_on_members(goal):
+                return goal.by_cases(guard, partial(self.values, below=below))
+        return goal
+
+    def _recurrence(self, goal: Goal, stage: int, steps: int) -> Goal:
+        """Try the earlier stages with the recurrence unfolded less, and then more."""
+        if guard := _guard_on_members(goal):
+            return goal.by_cases(guard, partial(self._recurrence, stage=stage, steps=steps))
+        result = self.values(goal, below=stage)
+        entries = [atom for atom in _defined_entries(goal) if goal.theory.network.order.position[atom.name][0] == stage]
+        if result.closed or not steps or not entries:
+            return result
+        layer = _extreme(goal, entries, latest=True)
+        further = _by_lemma(goal, "entry", layer.name)
+        further = settled(goal.unfold(layer.name, layer.has) if further is goal else further)
+        if "slope" in further.poly.tags and "slope" not in goal.poly.tags:
+            further = replace(self, members=self.members - 1)(further) if self.members else further
+        elif not further.closed:
+            further = self._recurrence(further, stage, steps - 1)
+        return further if further.closed else result
+
+    def step_first(self, goal: Goal) -> Goal:
+        """For an induction: take one step in each recurrence that no slope depends on, to reach the hypothesis."""
+        goal, order = _without_derivative_names(goal), goal.theory.network.order
+        subjects = set(order.upstream(ends(atom)[0].name for atom in goal.poly.walk() if atom.kind == "slope"))
+        for atom in [
+            a for a in _defined_entries(goal) if subjects and order.direction[a.name] and a.name not in subjects
+        ]:
+            stage = order.stages[order.position[atom.name][0]]
+            for name in reversed(stage):
+                goal = goal.unfold(name, Layer(name, atom.indices[0]).has)
+        return self(goal)
+
+
+def _defined_entries(goal: Goal) -> list[Atom]:
+    clauses = goal.theory.definitions.clauses
+    reads = goal.theory.network.clauses
+    entries = (atom for atom in goal.poly.walk() if atom.kind == "entry" and any(c.body for c in reads[atom.name]))
+    return [
+        a
+        for a in entries
+        if len(reads[a.name]) == 1 or _is_summed(a) or any(c.body for c, _ in clauses(goal.context, a))
+    ]
+
+
+def _without_derivative_names(goal: Goal) -> Goal:
+    """Unfold the names that hide a derivative, so that all slopes are in sight."""
+    order, uses = goal.theory.network.order, goal.theory.definitions.uses
+    while True:
+        names = [tag[1:] for tag in goal.poly.tags if tag[0] == "$" and not order.direction[tag[1:]]]
+        hiding = [
+            name
+            for name in names
+            if any(
+                terms.Derivative in uses(each) and not order.direction[each] for each in (name, *order.sources(name))
+            )
+        ]
+        if not hiding:
+            return goal
+        goal, before = goal.unfold(max(hiding, key=order.position.__getitem__)), goal
+        if goal is before:
+            return goal
+
+
+def _extreme(goal: Goal, atoms: Iterable[Atom], latest: bool) -> Layer:
+    """The layer that is computed first, or last."""
+    order, sign = goal.theory.network.order, 1 if latest else -1
+    atoms = list(atoms)
+    stage = sign * max(sign * order.position[atom.name][0] for atom in atoms)
+    atoms = [atom for atom in atoms if order.position[atom.name][0] == stage]
+    if not order.direction[atoms[0].name]:
+        return Layer(max(atoms, key=lambda atom: sign * order.position[atom.name][1]).name, None)
+    best, *others = [atom for atom in atoms if not _is_summed(atom)] or atoms
+    for atom in others:
+        gap = (atom.indices[0] - best.indices[0]) * (sign * order.direction[atom.name])
+        later_name = sign * (order.position[atom.name][1] - order.position[best.name][1]) > 0
+        if _is_summed(atom) or gap.constant == 0 and not gap.terms:
+            best = atom if later_name else best
+        elif goal.context.facts.entails(gap):
+            best = atom
+    return Layer(best.name, None if _is_summed(best) else best.indices[0])
+
+
+def _guard_on_members(goal: Goal) -> Atom | None:
+    """A bracket such as `l = L`, which decides what there is to unfold."""
+    brackets = [atom for atom in goal.poly.atoms if atom.kind in ("ge", "eq")]
+    if not brackets:
+        return None
+    is_family = goal.theory.network.is_family
+    members = [a.indices[0] for a in goal.poly.walk() if a.kind in ("entry", "place") and is_family(a.name)]
+    indices = frozenset().union(*[member.free for member in members])
+    return next((atom for atom in brackets if atom.free <= indices), None) if members else None
+
+
+def _lemmas(goal: Goal, kind: str, name: str) -> list[Equation]:
+    heads = [(e, head_of(e, goal.theory.network.order)) for e in goal.equations if is_lemma(e)]
+    fitting = [(e, head.atom) for e, head in heads if head and head.atom.kind == kind]
+    return [e for e, atom in fitting if name in ([p.name for p in ends(atom)[1]] if kind == "slope" else [atom.name])]
+
+
+def _by_lemma(goal: Goal, kind: str, name: str) -> Goal:
+    """The last lemma that applies, since later claims tend to go further."""
+    return next((new for e in reversed(_lemmas(goal, kind, name)) if (new := used(goal, [e])) is not goal), goal)
+
+
+def _looks_ripe(goal: Goal) -> bool:
+    return len(goal.poly.terms) > 1 and not goal.poly.tags.isdisjoint(("base", "branch"))
+
+
+def finish(goal: Goal) -> Goal:
+    """With nothing left to unfold: algebra, then each way of writing things out."""
+    result = algebra(goal)
+    for move in (_with_inverses, _functions, _given_values, _short_sums, _functions, _in_arguments):
+        if result.closed:
+            break
+        goal, before = move(goal), goal
+        result = result if goal is before else algebra(goal)
+    return result
+
+
+def _repeated(goal: Goal, move: Tactic, most: int = 12) -> Goal:
+    for _ in range(most):
+        goal, before = move(goal), goal
+        if goal is before:
+            break
+    return goal
+
+
+def _with_inverses(goal: Goal) -> Goal:
+    return settled(goal.with_inverses()) if "inverse" in goal.poly.tags else goal
+
+
+def _functions(goal: Goal) -> Goal:
+    return _repeated(goal, lambda g: g.expand("functions").expand("trigonometry"))
+
+
+def _short_sums(goal: Goal) -> Goal:
+    return _repeated(goal, lambda g: g.expand("short sums"))
+
+
+def _given_values(goal: Goal) -> Goal:
+    for name, clauses in goal.theory.network.clauses.items():
+        if f"${name}" in goal.poly.tags and any(clause.value is not None for clause in clauses):
+            goal = goal.unfold(name, given=True)
+    return goal
+
+
+def _in_arguments(goal: Goal) -> Goal:
+    return goal.in_arguments(algebra)
+
+
+def _peeled(goal: Goal) -> Goal:
+    """Where one product has a factor or two more than another at one end, write those out."""
+
+    def step(goal: Goal) -> Goal:
+        chains = [atom for atom in goal.poly.walk() if atom.kind == "chain"]
+        for atom in chains:
+            low, high = atom.indices[:2]
+            is_short = not (high - low).terms
+            for which, end, side in (("lowest factor", 0, 1), ("highest factor", 1, -1)):
+                gaps = [(other.indices[end] - atom.indices[end]) * side for other in chains]
+                if is_short or any(not gap.terms and gap.constant > 0 for gap in gaps):
+                    return goal.expand(which, lambda _, a, atom=atom: a.indices[:2] == atom.indices[:2])  # type: ignore[misc]
+        return goal
+
+    return _repeated(goal, step)

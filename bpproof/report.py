@@ -1,0 +1,82 @@
+"""What checking found. It is plain data, and feeds the terminal, JSON and pytest alike."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from bpproof.model.source import Span
+
+Verdict = Literal["proved", "refuted", "unknown", "unread"]
+
+
+@dataclass(frozen=True)
+class Counterexample:
+    """A certified point at which a claim fails, spelled as in a `.bp` file. Inputs that it does not read are left out."""
+
+    sizes: dict[str, int] = field(default_factory=dict)
+    indices: dict[str, int] = field(default_factory=dict)
+    values: dict[str, str] = field(default_factory=dict)
+    """Exact values, such as `"W{1}": "[[1, -0.5]]"`."""
+    functions: dict[str, str] = field(default_factory=dict)
+    """Instances of arbitrary functions, such as `"sigma(t)": "t^2"`."""
+    left: str = ""
+    right: str = ""
+    """The two sides, to enough digits that they differ. Both are empty for a misfit."""
+    misfit: str = ""
+    """Why the claim does not fit at these sizes."""
+    span: Span | None = None
+    """Where it does not fit."""
+
+
+@dataclass(frozen=True)
+class Link:
+    """One `=` or `~` of a chain. `number` counts from 1, and is None for the chain's two ends."""
+
+    number: int | None
+    verdict: Verdict
+    message: str
+    span: Span | None = None
+    """From the start of its left side to the end of its right side."""
+    rules: tuple[str, ...] = ()
+    conditions: tuple[str, ...] = ()
+    counterexample: Counterexample | None = None
+    hints: tuple[str, ...] = ()
+    """What went wrong, and a mended form if one was proved."""
+
+
+@dataclass(frozen=True)
+class Result:
+    """The verdict on one claim. `step` is its first refuted link."""
+
+    file: str
+    line: int | None
+    name: str
+    verdict: Verdict
+    step: int | None
+    message: str
+    scope: str = ""
+    """For a proof, what it covers: "for all L, n{0..L}, sigma; l in 1..L-1"."""
+    conditions: tuple[str, ...] = ()
+    """For a proof, the assumptions that it was given and what being defined asks of the values."""
+    links: tuple[Link, ...] = ()
+    seconds: float = field(default=0.0, compare=False)
+
+
+@dataclass(frozen=True)
+class Report:
+    claims: tuple[Result, ...]
+
+    @property
+    def ok(self) -> bool:
+        """Whether there is a claim, and all are proved."""
+        return bool(self.claims) and all(claim.verdict == "proved" for claim in self.claims)
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __getitem__(self, name: str) -> Result:
+        for claim in self.claims:
+            if claim.name == name:
+                return claim
+        raise KeyError(name)

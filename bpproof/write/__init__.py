@@ -1,0 +1,1 @@
+"""Printers for mathematics, documents and reports. They format, and never simplify."""
