@@ -1,0 +1,6 @@
+"""`python -m bpproof`"""
+
+from bpproof.cli import main
+
+if __name__ == "__main__":
+    main(prog_name="bpproof")

@@ -1,0 +1,65 @@
+"""`bpproof verify`"""
+
+from __future__ import annotations
+
+import json
+from contextlib import closing
+
+import click
+
+from bpproof.cli.status import Status
+from bpproof.model.source import InputError
+from bpproof.report import Result
+
+LONGEST_TIMEOUT = 1_000_000
+
+
+def _seconds(context: click.Context, option: click.Parameter, value: float | None) -> float | None:
+    if value is not None and not 0 < value <= LONGEST_TIMEOUT:  # unlike click.FloatRange, this refuses `nan`
+        raise click.BadParameter(f"give a number of seconds above 0 and at most {LONGEST_TIMEOUT:,}")
+    return value
+
+
+@click.command(short_help="Prove or refute the claims in files, folders and library entries.")
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(readable=False))
+@click.option("--json", "as_json", is_flag=True, help="Print the verdicts as JSON.")
+@click.option("--explain", is_flag=True, help="Show the rules that each proof used.")
+@click.option(
+    "--timeout", type=float, callback=_seconds, metavar="SECONDS", help="Time for a claim, after which it is unknown."
+)
+@click.pass_context
+def verify(context: click.Context, paths: tuple[str, ...], as_json: bool, explain: bool, timeout: float | None) -> None:
+    """Prove or refute each claim. A PATH is a .bp file, a folder of them, or the name of a library entry.
+
+    \b
+    Exit status:
+      0  all is proved
+      1  something is refuted
+      2  the call or a file is wrong
+      3  nothing is refuted, but something is unknown
+    """
+    from bpproof.cli.files import gathered
+    from bpproof.cli.parallel import check_all
+    from bpproof.verdicts import TIMEOUT
+    from bpproof.write import report
+
+    results: list[Result] = []
+    errors: list[InputError] = []
+    with closing(check_all(gathered(paths), timeout or TIMEOUT)) as outcomes:
+        for checked in outcomes:
+            results += checked.results
+            if checked.error:
+                errors.append(checked.error)
+                click.echo(report.error_text(checked.error, checked.source) + "\n", err=True)
+            elif not as_json:
+                heading = f"{checked.file}: {checked.title}" if checked.title else checked.file
+                click.echo(report.file_text(heading, checked.results, checked.source, explain) + "\n")
+    if as_json:
+        click.echo(json.dumps(report.json_data(results, errors), indent=2))
+    elif results:
+        click.echo(report.summary(results, len(errors)))
+    context.exit(Status.FAULTY if errors else _status({result.verdict for result in results}))
+
+
+def _status(verdicts: set[str]) -> Status:
+    return Status.REFUTED if "refuted" in verdicts else Status.PROVED if verdicts == {"proved"} else Status.UNDECIDED
