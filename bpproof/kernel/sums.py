@@ -113,6 +113,8 @@ def _region(context: Context, indices: Indices, ranges: Monomial) -> Monomial | 
     for atom in atoms:
         if atom.kind == "eq" and (value := _solved(indices, atom.indices[0])):
             return value
+    if _is_a_wide_box(context, indices, rows):
+        return ranges
     if context.facts.excludes(rows):
         return None
     for row in rows:
@@ -130,6 +132,20 @@ def _region(context: Context, indices: Indices, ranges: Monomial) -> Monomial | 
         ):
             atoms.remove(atom)
     return tuple([(atom, 1) for atom in atoms])
+
+
+def _is_a_wide_box(context: Context, indices: Indices, rows: list[Linear]) -> bool:
+    """The usual case, in which there is nothing to do: each index has two ends of its own, with room between."""
+    if len(rows) != 2 * len(indices):
+        return False
+    for index in indices:
+        ends = [row for row in rows if index in row.free]
+        if len(ends) != 2 or abs(ends[0].coefficient(index)) != 1:
+            return False
+        width = ends[0] + ends[1]
+        if not width.free.isdisjoint(indices) or context.facts.entails(-width):
+            return False
+    return True
 
 
 def _solved(indices: Indices, n: Linear) -> dict[Unknown, Linear] | None:

@@ -10,7 +10,7 @@ from functools import cached_property
 from math import gcd
 from typing import Any
 
-from bpproof.model.integers import Linear, Unknown
+from bpproof.model.integers import Linear, Unknown, free_in
 
 Row = tuple[dict[Any, int], int, bool]
 """(coefficients, constant, strict): the linear form is >= 0, or > 0 if strict."""
@@ -105,9 +105,20 @@ class Facts:
         if answer is None:
             self._entailed[row] = False  # a label's range may ask this very question
             goal = self.reduce(row)
-            answer = goal.constant >= 0 if not goal.terms else self._refutes([negation(goal)])
-            self._entailed[row] = answer
+            answer = self._entailed[row] = self._decide(goal) if goal.terms else goal.constant >= 0
         return answer
+
+    def _decide(self, goal: Linear) -> bool:
+        inner = free_in(unknown for unknown, _ in goal.terms if unknown.kind != "index")
+        if goal.free - inner - self._mentioned:
+            return False  # nothing is known of that index, and most questions are of this kind
+        if any(row.terms == goal.terms and row.constant <= goal.constant for row in self.rows):
+            return True
+        return self._refutes([negation(goal)])
+
+    @cached_property
+    def _mentioned(self) -> frozenset[Unknown]:
+        return free_in(self.rows)
 
     def equal(self, left: Linear, right: Linear) -> bool:
         return left is right or (self.entails(left - right) and self.entails(right - left))

@@ -249,16 +249,20 @@ ZERO, ONE, MINUS_ONE = (Number(Fraction(value)) for value in (0, 1, -1))
 
 def free_indices(term: Term) -> list[Unknown]:
     """In the order in which they first appear."""
-    fields = [
-        x
-        for part in term.walk()
-        for value in vars(part).values()
-        for x in (value if isinstance(value, tuple) else (value,))
-    ]
-    ranges = [x for x in fields if isinstance(x, Range)]
-    integers = [x for x in fields if isinstance(x, Linear)] + [n for each in ranges for n in (each.low, each.high)]
-    found = dict.fromkeys(unknown for n in integers for unknown in n.unknowns() if unknown.kind == "index")
-    return [index for index in found if all(index is not each.index for each in ranges)]
+    bound = {x.index for x in _fields(term) if isinstance(x, Range)}
+    found = dict.fromkeys(unknown for n in integers_in(term) for unknown in n.unknowns() if unknown.kind == "index")
+    return [index for index in found if index not in bound]
+
+
+def integers_in(term: Term) -> list[Linear]:
+    parts = [(x.low, x.high) if isinstance(x, Range) else (x,) for x in _fields(term)]
+    return [n for group in parts for n in group if isinstance(n, Linear)]
+
+
+def _fields(term: Term) -> Iterator[object]:
+    for part in term.walk():
+        for value in vars(part).values():
+            yield from value if isinstance(value, tuple) else (value,)
 
 
 def as_test(term: Term) -> Test:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from enum import Enum
 
 from bpproof.kernel.context import NONNEGATIVE, NONZERO, POSITIVE
 from bpproof.kernel.goals import Goal, Step, Tactic
@@ -18,9 +19,15 @@ from bpproof.model.text import text
 from bpproof.prove.readback import Readback
 from bpproof.prove.unfolding import Search
 
-QUICK, THOROUGH = 6_000, 400_000
-"""Steps for one search. A step takes a few microseconds."""
 LONGEST_LEFTOVER = 6
+
+
+class Effort(Enum):
+    """Steps for one search. A step takes some ten microseconds."""
+
+    GLANCE = 2_500
+    FULL = 30_000
+    UTMOST = 400_000
 
 
 @dataclass(frozen=True)
@@ -32,6 +39,8 @@ class Proof:
     """What being defined asks of the values."""
     always_defined: bool
     """If so, and no value is assumed anything of, any sizes and indices in range are a witness."""
+    on_ties: bool = False
+    """Whether a derivative may sit on a kink for a set of positive measure."""
 
 
 @dataclass(frozen=True)
@@ -50,12 +59,20 @@ class Prover:
         self.theorems: list[Theorem] = []
 
     def prove(self, identity: Identity, name: str = "", thorough: bool = False) -> Proof | NoProof:
-        """Try the quick searches, or the `thorough` ones. It is best to look for a counterexample in between."""
+        """A short search, and if `thorough`, longer ones. For an identity that may be false, see `verdicts.Judge`."""
+        for effort in Effort if thorough else (Effort.GLANCE, Effort.FULL):
+            outcome = self.attempt(identity, name, effort, plain=not thorough)
+            if isinstance(outcome, Proof) or outcome.final:
+                break
+        return outcome
+
+    def attempt(self, identity: Identity, name: str, effort: Effort, plain: bool = False) -> Proof | NoProof:
+        """One round of searches. A `plain` one does without induction and the conditions for being defined."""
         try:
-            with budget(4 * THOROUGH if thorough else 8 * QUICK):
+            with budget(3 * effort.value + 50_000):
                 self._theory = self._theory or Theory(self.network)
                 problem = Problem(self._theory, identity, name)
-                found = self._search(problem, thorough)
+                found = self._search(problem, effort, plain or effort is Effort.GLANCE)
                 if isinstance(found, NoProof):
                     return found
                 theorem = problem.theorem(found)
@@ -68,11 +85,11 @@ class Prover:
         self.theorems.append(theorem)
         return self._described(theorem)
 
-    def _search(self, problem: Problem, thorough: bool) -> Goal | NoProof:
+    def _search(self, problem: Problem, effort: Effort, plain: bool) -> Goal | NoProof:
         leftovers: list[Goal] = []
-        for goal, tactic in self._plans(problem, thorough):
+        for goal, tactic in self._plans(problem, effort, plain):
             try:
-                with budget(THOROUGH if thorough else QUICK):
+                with budget(effort.value):
                     result = tactic(goal)
             except OutOfBudget:
                 continue
@@ -81,21 +98,25 @@ class Prover:
             leftovers.append(result)
         return NoProof(self._leftover(leftovers[0]) if leftovers else "the search used up its budget of steps")
 
-    def _plans(self, problem: Problem, thorough: bool) -> Iterator[tuple[Goal, Tactic]]:
-        search = Search(members=4, patience=10) if thorough else Search()
-        if self.theorems and problem.difference.tags & {"slope", "entry"}:
-            yield problem.goal(self.theorems), search
-        yield problem.goal(), search
-        if not thorough:
+    def _plans(self, problem: Problem, effort: Effort, plain: bool) -> Iterator[tuple[Goal, Tactic]]:
+        search = Search(members=4, patience=10) if effort is Effort.UTMOST else Search()
+        goal = problem.goal(self.theorems)
+        yield goal, search
+        inductions = [] if plain else list(_inductions(problem))
+        for step in inductions[:1]:
+            yield problem.goal(self.theorems, induction=step), replace(search, members=2).step_first
+        if self.theorems and effort is not Effort.GLANCE:  # lemmas can also hurt
+            yield problem.goal(), search
+        if plain:
             return
         if problem.unsure != frozenset():
             yield problem.goal(in_domain=True), search
-        for step in _inductions(problem):
-            yield problem.goal(induction=step), Search(members=2, patience=10).step_first
+        for step in inductions:
+            yield problem.goal(induction=step), replace(search, members=2).step_first
         if any(self.network.order.direction.values()):
-            forward = Search(members=2, patience=10, forward=True)
+            forward = replace(search, members=2, forward=True)
             yield problem.goal(), forward
-            for step in _inductions(problem):
+            for step in inductions:
                 yield problem.goal(induction=step), forward.step_first
 
     def _leftover(self, goal: Goal) -> str:
@@ -110,7 +131,8 @@ class Prover:
         conditions = [f"{text(read(need.poly))} {relation[need.signs]}" for need in theorem.needs]
         conditions += [f"the derivative exists where {text(read(tie.poly))} = 0" for tie in theorem.ties]
         rules = [_rule(step, read) for step in dict.fromkeys(theorem.steps)]
-        return Proof((*dict.fromkeys(rules), "normal form"), tuple(dict.fromkeys(conditions)), not conditions)
+        used = (*dict.fromkeys(rules), "normal form")
+        return Proof(used, tuple(dict.fromkeys(conditions)), not conditions, bool(theorem.ties))
 
 
 def _inductions(problem: Problem) -> Iterator[tuple[Unknown, int]]:

@@ -20,7 +20,6 @@ from bpproof.model.integers import Linear
 from bpproof.prove.algebra import algebra
 from bpproof.prove.equations import head_of, is_lemma, settled, used
 
-SMALL = 24
 GLANCE = 40
 """Steps for each term of a part of a goal, to see whether it cancels by itself."""
 
@@ -65,17 +64,18 @@ class Search:
     forward: bool = False
     patience: int = 1
     slopes_unfolded: int = 0
+    new_layers: frozenset[Layer] = frozenset()
+    """Slopes that all came out of one earlier slope. Their terms are unlikely to cancel among themselves."""
 
     def __call__(self, goal: Goal) -> Goal:
         search = self
         while not (goal := settled(_without_derivative_names(goal))).closed:
-            guard = _guard_on_members(goal)
-            if guard:
+            if guard := _guard_on_members(goal):
                 return goal.by_cases(guard, search)
             layer, forward = search._next_slope(goal)
             if layer is None:
                 return search.values(goal)
-            if sum(map(layer.is_in, goal.poly.terms)) > 1 and not forward:
+            if not forward and layer not in search.new_layers and sum(map(layer.is_in, goal.poly.terms)) > 1:
                 goal, before = goal.on_part(layer.is_in, search._glance), goal
                 if goal is not before:
                     continue
@@ -88,11 +88,14 @@ class Search:
             if goal is before:
                 goal = goal.chain_rule(layer.name, layer.has, forward)
             if goal is before:
-                break
+                return search.values(goal)
+            if self.patience == 1:
+                old, made = _layers(goal, before.poly), _layers(goal, goal.poly - before.poly)
+                search = replace(search, new_layers=(search.new_layers - made) | (made - old))
         return goal
 
     def _glance(self, part: Goal) -> Goal:
-        return attempt(part, 600 + GLANCE * self.patience * len(part.poly.terms), replace(self, members=2).values)
+        return attempt(part, self.patience * (600 + GLANCE * len(part.poly.terms)), replace(self, members=2).values)
 
     def _next_slope(self, goal: Goal) -> tuple[Layer | None, bool]:
         if "slope" not in goal.poly.tags:
@@ -104,47 +107,60 @@ class Search:
             return _extreme(goal, ahead, latest=True), True
         return _extreme(goal, [place for _, places in slopes for place in places], latest=False), False
 
-    def values(self, goal: Goal, below: int | None = None) -> Goal:
-        """Unfold the values of the stages below that one."""
+    def values(self, goal: Goal, kept: frozenset[str] = frozenset(), hopeful: bool | None = None) -> Goal:
+        """Unfold all values but the kept ones.
+
+        A name that stands in every term is often a common factor. A `hopeful` search keeps such names too. It is
+        tried once, at the first of them.
+        """
         order = goal.theory.network.order
-        if "chain" in goal.poly.tags and below is None:
+        if "chain" in goal.poly.tags and not kept:
             goal = _peeled(goal)
         while not (goal := settled(goal)).closed:
-            entries = [atom for atom in _defined_entries(goal) if below is None or order.position[atom.name][0] < below]
+            entries = [atom for atom in _defined_entries(goal) if atom.name not in kept]
             if not entries:
                 return finish(goal)
             layer = _extreme(goal, entries, latest=True)
             if order.direction[layer.name]:
-                stage = order.position[layer.name][0]
-                return self._recurrence(goal, stage, self.members * len(order.stages[stage]))
-            if (
-                _looks_ripe(goal)
-                and (result := attempt(goal, 2000 * self.patience + 300 * len(goal.poly.terms), algebra)).closed
-            ):
+                stage = order.stages[order.position[layer.name][0]]
+                return self._recurrence(goal, stage, kept, self.members * len(stage))
+            steps = self.patience * (2000 + 300 * len(goal.poly.terms))
+            if hopeful is not False and _is_in_every_term(goal, layer.name):
+                if hopeful:
+                    kept |= {layer.name}
+                    continue
+                if (result := attempt(goal, steps, partial(self.values, kept=kept, hopeful=True))).closed:
+                    return result
+                hopeful = False
+            if _looks_ripe(goal, layer.name) and (result := attempt(goal, steps, algebra)).closed:
                 return result
-            goal, below = goal.unfold(layer.name), order.position[layer.name][0] + 1
-            if layer.name in {atom.name for atom in _defined_entries(goal)}:
-                below -= 1
+            goal = goal.unfold(layer.name)
+            if f"${layer.name}" in goal.poly.tags:  # some of its members are inputs
+                kept |= {layer.name}
             if guard := _guard_on_members(goal):
-                return goal.by_cases(guard, partial(self.values, below=below))
+                return goal.by_cases(guard, partial(self.values, kept=kept, hopeful=hopeful))
         return goal
 
-    def _recurrence(self, goal: Goal, stage: int, steps: int) -> Goal:
-        """Try the earlier stages with the recurrence unfolded less, and then more."""
+    def _recurrence(self, goal: Goal, stage: list[str], kept: frozenset[str], steps: int) -> Goal:
+        """Try the other names with the recurrence unfolded less, and then more."""
         if guard := _guard_on_members(goal):
-            return goal.by_cases(guard, partial(self._recurrence, stage=stage, steps=steps))
-        result = self.values(goal, below=stage)
-        entries = [atom for atom in _defined_entries(goal) if goal.theory.network.order.position[atom.name][0] == stage]
-        if result.closed or not steps or not entries:
-            return result
+            return goal.by_cases(guard, partial(self._recurrence, stage=stage, kept=kept, steps=steps))
+        entries = [atom for atom in _defined_entries(goal) if atom.name in stage]
+        if not steps or not entries:
+            return self.values(goal, kept.union(stage))
         layer = _extreme(goal, entries, latest=True)
+        # A name in one term alone cannot cancel as it is.
+        if sum(any(f"${layer.name}" in atom.tags for atom, _ in monomial) for monomial in goal.poly.terms) > 1:
+            effort = self.patience * (2000 + 300 * len(goal.poly.terms))
+            if (result := attempt(goal, effort, partial(self.values, kept=kept.union(stage)))).closed:
+                return result
         further = _by_lemma(goal, "entry", layer.name)
         further = settled(goal.unfold(layer.name, layer.has) if further is goal else further)
         if "slope" in further.poly.tags and "slope" not in goal.poly.tags:
             further = replace(self, members=self.members - 1)(further) if self.members else further
         elif not further.closed:
-            further = self._recurrence(further, stage, steps - 1)
-        return further if further.closed else result
+            further = self._recurrence(further, stage, kept, steps - 1)
+        return further if further.closed else goal
 
     def step_first(self, goal: Goal) -> Goal:
         """For an induction: take one step in each recurrence that no slope depends on, to reach the hypothesis."""
@@ -230,8 +246,20 @@ def _by_lemma(goal: Goal, kind: str, name: str) -> Goal:
     return next((new for e in reversed(_lemmas(goal, kind, name)) if (new := used(goal, [e])) is not goal), goal)
 
 
-def _looks_ripe(goal: Goal) -> bool:
-    return len(goal.poly.terms) > 1 and not goal.poly.tags.isdisjoint(("base", "branch"))
+def _layers(goal: Goal, poly: Poly) -> frozenset[Layer]:
+    direction = goal.theory.network.order.direction
+    places = [place for atom in poly.walk() if atom.kind == "slope" for place in ends(atom)[1]]
+    return frozenset(Layer(p.name, p.indices[0] if direction[p.name] and not _is_summed(p) else None) for p in places)
+
+
+def _is_in_every_term(goal: Goal, name: str) -> bool:
+    return all(any(f"${name}" in atom.tags for atom, _ in monomial) for monomial in goal.poly.terms)
+
+
+def _looks_ripe(goal: Goal, name: str) -> bool:
+    """Whether algebra might close the goal before this name is unfolded. It cannot if the name is in one term alone."""
+    count = sum(any(f"${name}" in atom.tags for atom, _ in monomial) for monomial in goal.poly.terms)
+    return count > 1 and not goal.poly.tags.isdisjoint(("base", "branch"))
 
 
 def finish(goal: Goal) -> Goal:
