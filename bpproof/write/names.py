@@ -1,0 +1,79 @@
+"""Names as an author would set them: `xhat` with a hat, `W1` with a subscript, `dgamma` as dγ."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
+from unicodedata import normalize
+
+from bpproof.write.boxes import Box, Glyph, Sub, joined
+from bpproof.write.characters import LETTERS, escaped
+
+_SPELLED = {command: letter for letter, command in LETTERS.items()} | {"eps": "ε", "lam": "λ", "lamda": "λ"}
+_ACCENTS = {"hat": "\u0302", "bar": "\u0304", "tilde": "\u0303", "dot": "\u0307"}
+_LETTER = "|".join([*sorted(_SPELLED, key=len, reverse=True), f"[A-Za-z{''.join(LETTERS)}]"])
+_SYMBOL = re.compile(
+    f"(?P<prefix>d|Delta|Δ)??(?P<letter>{_LETTER})(?:_?(?P<accent>{'|'.join([*_ACCENTS, *_ACCENTS.values()])}))?"
+    r"(?P<script>[0-9]+|(?<=[A-Z])[a-z]|(?<=[UW])[a-z]{2})?(?:_(?P<more>[^\W_]+(?:_[^\W_]+)*))?"
+)
+_NUMBERED = re.compile(r"([A-Za-z]+)_?([0-9]+)")
+_LOW_DIGITS = str.maketrans("₀₁₂₃₄₅₆₇₈₉", "0123456789")
+
+
+class Names:
+    """Two names never look alike: `W1` and `W_1` in one model are both set letter for letter."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._names = set(names)
+        self._uses = Counter(_parsed(name, False) for name in self._names)
+
+    def __call__(self, name: str, bold: bool = False) -> Box:
+        return _word(name, bold) if self._uses[_parsed(name, False)] > 1 and len(name) > 1 else _parsed(name, bold)
+
+    def shows(self, name: str) -> bool:
+        """Whether some name is set with the same main letter as this one."""
+        wanted = _parsed(name, False)
+        return any((box.base if isinstance(box, Sub) else box) == wanted for box in self._uses)
+
+
+def _parsed(name: str, bold: bool) -> Box:
+    match = _SYMBOL.fullmatch(normalize("NFD", name).translate(_LOW_DIGITS))
+    if match is None:
+        numbered = _NUMBERED.fullmatch(name)
+        return Sub(_word(numbered[1], bold), _part(numbered[2])) if numbered else _word(name, bold)
+    head = _letter(match["letter"], bold)
+    for command, mark in _ACCENTS.items():
+        if match["accent"] in (command, mark):
+            head = replace(head, latex=rf"\{command}{{{head.latex}}}", text=normalize("NFC", head.text + mark))
+    if match["prefix"]:
+        latex, text = (r"\mathrm{d}", "d") if match["prefix"] == "d" else (r"\Delta ", "Δ")
+        head = Glyph(latex + head.latex, text + head.text, head.width + 0.85)
+    scripts = [_part(part) for part in (match["script"], *(match["more"] or "").split("_")) if part]
+    return Sub(head, joined(Glyph(",", "_", 0.3), scripts)) if scripts else head
+
+
+def _part(part: str) -> Glyph:
+    if re.fullmatch(_LETTER, part):
+        return _letter(part, False)
+    return Glyph(part, part, 0.5 * len(part)) if re.fullmatch("[0-9]+", part) else _word(part, False)
+
+
+def _letter(spelled: str, bold: bool) -> Glyph:
+    letter = _SPELLED.get(spelled, spelled)
+    latex = f"\\{LETTERS[letter]}" if letter in LETTERS else letter
+    if bold:
+        latex = rf"\boldsymbol{{{latex}}}" if letter in LETTERS else rf"\mathbf{{{latex}}}"
+    return Glyph(latex, letter, _width(letter, bold))
+
+
+def _word(name: str, bold: bool) -> Glyph:
+    plain = re.fullmatch(r"[A-Za-z0-9_]+", name)
+    command = ("mathbf" if bold else "mathrm") if plain else ("textbf" if bold else "text")
+    return Glyph(rf"\{command}{{{escaped(name)}}}", name, _width(name, bold))
+
+
+def _width(letters: str, bold: bool) -> float:
+    widths = [1.1 if c in "MW" else 0.88 if c in "mw" or c.isupper() else 0.42 if c in "ijlt" else 0.6 for c in letters]
+    return sum(widths) * (1.12 if bold else 1)
