@@ -74,6 +74,8 @@ class Either:
 
     stacked: Box
     flat: Box
+    low: bool = False
+    """Whether `stacked` is low enough for running text."""
 
 
 @dataclass(frozen=True)
@@ -122,7 +124,7 @@ TIMES, SLASH = Glyph(r" \times ", " × ", 1.25, 3), Glyph("/", "/", 0.5, 3)
 THIN, NEXT = Glyph(r"\,", " ", 0.17, 4), Glyph(" ", " ", 0.17, 4)
 """Between factors: with a little space, and with only what TeX puts there."""
 COMMA, ELLIPSIS, PRIME = Glyph(", ", ", ", 0.45), Glyph(r"\dots", "…", 1.35), Glyph("'", "′", 0.3)
-BREAK = Glyph("", "", 0, 2)
+NOTHING, BREAK = Glyph("", "", 0), Glyph("", "", 0, 2)
 EQUALS, GETS = relation("=", "="), relation(r"\leftarrow", "←")
 TRANSPOSED = Glyph(r"\top", "⊤", 0.8)
 

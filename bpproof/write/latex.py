@@ -59,8 +59,8 @@ class Printer(LatexPrinter):
             case Row(items):
                 for item in items:
                     yield from self._tokens(item)
-            case Either(stacked, flat):
-                whole = None if self._inline else self._part(stacked, small=self._small)
+            case Either(stacked, flat, low):
+                whole = None if self._inline and not low else self._part(stacked, small=self._small)
                 yield from [whole] if whole and whole.width <= self._room - INDENT else self._tokens(flat)
             case Fence():
                 yield from self._fence(box)

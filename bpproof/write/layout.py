@@ -277,10 +277,6 @@ class _Layout:
         direct = isinstance(e, nodes.Partial)
         if direct:
             self.notation.used.add("direct")
-        elif self.rank(u) == 0 and self.rank(v):
-            self.notation.used.add("nabla")
-            nabla = Sub(Glyph(r"\nabla", "∇", 0.85), self.box(v))
-            return Piece(row(nabla, Glyph(" ", " ", 0), self.piece(u).closed(POWER)), PRODUCT)
         sign: Box = _DIRECT if direct else _PARTIAL
         below = [row(_PARTIAL, self.box(v))]
         while not direct and isinstance(u, nodes.D) and self.rank(e) == 0:
@@ -290,6 +286,10 @@ class _Layout:
         bottom = Piece(joined(boxes.THIN, below), ATOM if len(below) == 1 else PRODUCT)
         operand = self.piece(u)
         top = Piece(row(sign, operand.closed(ATOM)))
+        if not direct and self.rank(u) == 0 and self.rank(v):
+            self.notation.used.add("nabla")
+            nabla = row(Sub(Glyph(r"\nabla", "∇", 0.85), self.box(v)), Glyph(" ", "", 0), operand.closed(POWER))
+            return Piece(Either(nabla, pieces.slashed(top, bottom), low=True), FRACTION)
         if isinstance(u, (sp.Symbol, nodes.Member, nodes.Entry)):
             return pieces.fraction(top, bottom)
         stacked = row(Frac(sign, bottom.box), operand.closed(ATOM))

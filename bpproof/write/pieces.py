@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from bpproof.write import boxes
 from bpproof.write.boxes import Box, Cases, Either, Fence, Frac, Glyph, Row, Sub, Sup, row
@@ -42,7 +42,7 @@ def raised(base: Piece, script: Box) -> Piece:
 def as_factor(piece: Piece, level: int, last: bool) -> Box:
     box = piece.within(level) if last else piece.closed(level)
     # On one line, a/b c could be read either way.
-    return Either(box.stacked, Fence(box.flat)) if isinstance(box, Either) and piece.level == FRACTION else box
+    return replace(box, flat=Fence(box.flat)) if isinstance(box, Either) and piece.level == FRACTION else box
 
 
 def matrix_product(left: Piece, right: Piece) -> Piece:

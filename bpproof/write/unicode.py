@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from unicodedata import combining, east_asian_width
 
 import sympy as sp
 
 from bpproof.model.model import Model
 from bpproof.write import boxes
 from bpproof.write.boxes import Big, Box, Either, Fence, Foreign, Glyph, Root, Row, Sub, Sup, Token
+from bpproof.write.excerpt import width
 from bpproof.write.layout import Notation
 
 INDENT = 4
@@ -29,13 +29,8 @@ def lines(box: Box, room: int) -> list[str]:
     return [line.text for line in boxes.broken(list(_tokens(box)), room, INDENT)]
 
 
-def columns(text: str) -> int:
-    """How many columns of a terminal the text takes."""
-    return sum(0 if combining(c) else 2 if east_asian_width(c) in "WF" else 1 for c in text)
-
-
 def _token(text: str, reluctance: int | None = None) -> Token:
-    return Token(text, columns(text), reluctance)
+    return Token(text, width(text), reluctance)
 
 
 def _tokens(box: Box) -> Iterator[Token]:
