@@ -93,8 +93,8 @@ def _instructions(lines: Iterable[_Line], notation: Notation) -> Iterator[Instru
             yield Instruction(words, tuple((replace(formula, ranges=None), tag) for formula, tag in rows))
         else:
             way = "from the last member to the first" if first.direction < 0 else "from the first member to the last"
-            words = f"{opening}going {way}, compute each of these once its right side is known:".capitalize()
-            yield Instruction((words,), rows)
+            advice = f"{opening}going {way}, compute each of these once its right side is known:"
+            yield Instruction((advice.capitalize(),), rows)
 
 
 def _in_step(line: _Line, first: _Line) -> bool:

@@ -98,15 +98,20 @@ def joined(separator: Box, items: Iterable[Box]) -> Box:
 
 
 def relation(latex: str, text: str) -> Glyph:
-    return Glyph(f" {latex} ", f" {text} ", 1.4, 0)
+    return Glyph(f" {latex} ", f" {text} ", 1.4, 2)
+
+
+def upright_width(text: str) -> float:
+    widths = {"fijl ": 0.34, "rst": 0.4, "acegovxyz0123456789": 0.52, "bdhknpqu": 0.57, "MW": 1.05}
+    return sum(next((width for letters, width in widths.items() if c in letters), 0.85) for c in text)
 
 
 def operator(name: str) -> Glyph:
-    return Glyph(rf"\operatorname{{{name}}}", name, 0.56 * len(name) + 0.2)
+    return Glyph(rf"\operatorname{{{name}}}", name, upright_width(name) + 0.2)
 
 
 def words(text: str) -> Glyph:
-    return Glyph(rf"\text{{{text}}}", text, 0.5 * len(text), 1 if text.startswith(" ") else None)
+    return Glyph(rf"\text{{{text}}}", text, upright_width(text), 0 if text.startswith(" ") else None)
 
 
 def digits(text: str) -> Glyph:
@@ -123,7 +128,8 @@ ODOT, DOT = Glyph(r" \odot ", " ⊙ ", 1.25, 2), Glyph(r" \cdot ", " · ", 0.75,
 TIMES, SLASH = Glyph(r" \times ", " × ", 1.25, 3), Glyph("/", "/", 0.5, 3)
 THIN, NEXT = Glyph(r"\,", " ", 0.17, 4), Glyph(" ", " ", 0.17, 4)
 """Between factors: with a little space, and with only what TeX puts there."""
-COMMA, ELLIPSIS, PRIME = Glyph(", ", ", ", 0.45), Glyph(r"\dots", "…", 1.35), Glyph("'", "′", 0.3)
+COMMA, ELLIPSIS = Glyph(", ", ", ", 0.45), Glyph(r"\dots", "…", 1.35)
+PRIMES = [Glyph("'" * order, text, 0.3 * order) for order, text in enumerate(["", "′", "″", "‴"])]
 NOTHING, BREAK = Glyph("", "", 0), Glyph("", "", 0, 2)
 EQUALS, GETS = relation("=", "="), relation(r"\leftarrow", "←")
 TRANSPOSED = Glyph(r"\top", "⊤", 0.8)

@@ -7,40 +7,71 @@ from collections.abc import Callable, Sequence
 from bpproof.write import boxes
 from bpproof.write.boxes import Box, Token
 from bpproof.write.latex import INDENT, Printer
-from bpproof.write.outline import Formula, Steps
+from bpproof.write.outline import Formula, Result, Steps
 
 Shrink = Callable[[str, float], str]
 """Makes what cannot be broken fit in so many ems."""
 SIGN, GAP = 1.4, 2.0
 
 
-def formula_rows(formulas: Sequence[Formula], room: float, shrink: Shrink) -> list[list[str]]:
-    """For each formula, its rows `left &= right`."""
+def formula_rows(formulas: Sequence[Formula], room: float, shrink: Shrink) -> tuple[list[list[str]], list[str]]:
+    """For each formula its rows `left &= right`, and its ranges if all of those fit in a column of their own."""
+    printer = Printer()
+    ranges = [printer.spelled(formula.ranges or boxes.NOTHING) for formula in formulas]
+    rows, before, used = _formula_rows(formulas, room, shrink)
+    if used + GAP + max(each.width for each in ranges) <= room:
+        return rows, [each.text for each in ranges]
+    for lines, each in zip(rows, ranges, strict=True):
+        fitted = _fitted(each, room - before - 2 * GAP, shrink)
+        lines += [rf"&\qquad \text{{for }} {fitted.text}"] if each.text else []
+    return rows, [""] * len(rows)
+
+
+def boxed(result: Result, room: float, shrink: Shrink) -> str:
+    """The ranges belong to every form, so they stand beside the middle of them, or else below."""
+    formulas, _, used = _formula_rows(result.forms, room, shrink)
+    body = aligned([row for rows in formulas for row in rows])
+    if result.ranges:
+        ranges = _fitted(Printer().spelled(result.ranges), room - GAP, shrink)
+        beside = used + GAP + ranges.width <= room
+        below = rf"\begin{{gathered}} {body} \\ \text{{for }} {ranges.text} \end{{gathered}}"
+        body = rf"{body} \qquad {ranges.text}" if beside else below
+    return rf"\boxed{{{body}}}"
+
+
+def aligned(rows: Sequence[str]) -> str:
+    return f"\\begin{{aligned}}\n{stacked(rows)}\n\\end{{aligned}}"
+
+
+def stacked(rows: Sequence[str]) -> str:
+    return "  " + " \\\\\n  ".join(rows)
+
+
+def _formula_rows(formulas: Sequence[Formula], room: float, shrink: Shrink) -> tuple[list[list[str]], float, float]:
+    """The rows of each formula, the width up to the right sides, and the whole width."""
     printer = Printer()
     lefts = [_fitted(printer.spelled(formula.left), room / 2, shrink) for formula in formulas]
-    room -= max(left.width for left in lefts) + SIGN
-    found = []
-    for left, formula in zip(lefts, formulas, strict=True):
-        lines = _lines(formula.right, room, shrink)
-        if formula.ranges:
-            ranges = _fitted(printer.spelled(formula.ranges), room - INDENT - GAP, shrink)
-            if lines[-1].width + INDENT * (len(lines) > 1) + GAP + ranges.width <= room:
-                lines[-1] = lines[-1]._replace(text=rf"{lines[-1].text}, \qquad {ranges.text}")
-            else:
-                lines[-1:] = [lines[-1]._replace(text=lines[-1].text + ","), ranges]
-        found.append(_rows(left.text, printer.spelled(formula.sign).text, lines))
-    return found
+    before = max(left.width for left in lefts) + SIGN
+    sides = [_lines(formula.right, room - before, shrink) for formula in formulas]
+    signs = [printer.spelled(formula.sign).text for formula in formulas]
+    return list(map(_rows, (left.text for left in lefts), signs, sides)), before, before + _widest(sides)
 
 
-def step_rows(block: Steps, room: float, shrink: Shrink) -> tuple[list[str], list[list[str]], float]:
-    """A row for the left side if it is too wide to stand beside the steps, the rows of each step, and their width."""
+def _widest(sides: Sequence[Sequence[Token]]) -> float:
+    return max(line.width + INDENT * bool(number) for lines in sides for number, line in enumerate(lines))
+
+
+def step_rows(block: Steps, room: float, shrink: Shrink) -> list[tuple[list[str], float]]:
+    """The rows of each step, and the width of its last row. A wide left side has a row to itself."""
     left = _fitted(Printer().spelled(block.left), room - 1, shrink)
-    apart = left.width > room / 4
-    start = Token("", 0) if apart else left
-    sides = [_lines(right, room - start.width - SIGN, shrink) for right, _ in block.steps]
-    rows = [_rows("" if number else start.text, "=", lines) for number, lines in enumerate(sides)]
-    used = start.width + SIGN + max(line.width + INDENT * bool(n) for lines in sides for n, line in enumerate(lines))
-    return ([f"& {left.text}"], rows, max(used, left.width)) if apart else ([], rows, used)
+    start = Token("", 0) if left.width > room / 4 else left
+    found = []
+    for number, (right, _) in enumerate(block.steps):
+        lines = _lines(right, room - start.width - SIGN, shrink)
+        rows = _rows("" if number else start.text, "=", lines)
+        lead = [f"& {left.text}"] if number == 0 and start is not left else []
+        found.append((lead + rows, start.width + SIGN + lines[-1].width + INDENT * (len(lines) > 1)))
+    return found
 
 
 def _lines(box: Box, room: float, shrink: Shrink) -> list[Token]:

@@ -66,7 +66,7 @@ class _Handout:
         ]
         # The notation comes first, but only now is it known which of it was used.
         symbols_ = legend.symbol_table(derivation, self.notation, self.shown, self.numbers)
-        front = [Heading(("Notation",)), symbols_, Paragraph(legend.conventions(self.notation))]
+        front: list[Block] = [Heading(("Notation",)), symbols_, Paragraph(legend.conventions(self.notation))]
         return Outline(derivation.model.title.strip() or "Gradients by backpropagation", (*front, *body))
 
     def _definitions(self) -> Iterator[Block]:
@@ -98,17 +98,17 @@ class _Handout:
         set_ = formulas.setter(self.notation, [gradient.variable], by_entry.loops)
         yield Heading(phrase("The gradient in {}", set_(gradient.variable)), level=2)
         forms = [formulas.result(self.notation, by_entry)]
-        if forms[0].ranges:
-            yield Paragraph(phrase("For {},", forms[0].ranges))
+        ranges = forms[0].ranges
+        if ranges:
+            yield Paragraph(phrase("For {},", ranges))
         yield self._steps(by_entry)
         if whole and (whole.left, whole.result) != (by_entry.left, by_entry.result):
             if len(whole.steps) > 1:
-                yield from [Paragraph(("In matrix form,",)), self._steps(whole)]
+                yield Paragraph(("In matrix form,",))
+                yield self._steps(whole)
             forms.append(formulas.result(self.notation, whole))
-            if forms[0].ranges == forms[1].ranges:
-                forms[0] = replace(forms[0], ranges=None)
         yield Paragraph(("So, by entry and in matrix form," if len(forms) > 1 else "So",))
-        yield Result(tuple(forms), self.tags[gradient.label], gradient.label)
+        yield Result(tuple(replace(form, ranges=None) for form in forms), ranges, self.tags[gradient.label])
 
     def _steps(self, chain: Chain) -> Steps:
         set_ = formulas.setter(self.notation, _expressions(chain), chain.loops)

@@ -77,7 +77,7 @@ class Printer(LatexPrinter):
         return Token(text.replace(" + ", "+").replace(" - ", "-"), SCRIPT * width) if script else Token(text, width)
 
     def _fence(self, box: Fence) -> Iterator[Token]:
-        size = min(_height(box.inner), _NESTED) if self._small else _height(box.inner)
+        size = min(_height(box.inner), _SIMPLE if self._inline else _NESTED if self._small else _VERY_TALL)
         left, right, width = _SIZES[size]
         opening, closing = (r"\lvert ", r"\rvert ") if box.marks == "||" else (_MARKS.get(m, m) for m in box.marks)
         inner = list(self._tokens(box.inner))

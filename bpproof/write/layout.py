@@ -41,7 +41,7 @@ _CONSTANTS = {
     nodes.NEW_AXIS: Glyph(r"{\ast}", "∗"), sp.true: boxes.words("true"), sp.false: boxes.words("false"),
 }  # fmt: skip
 _PARTIAL, _DIRECT = Glyph(r"\partial ", "∂", 0.6), Glyph(r"\partial^{+}", "∂⁺", 1.3)
-_ONE = boxes.digits("1")
+_NABLA, _ONE = Glyph(r"\nabla", "∇", 0.85), boxes.digits("1")
 
 
 class Notation:
@@ -51,6 +51,8 @@ class Notation:
         self.network = model.network if model else None
         self.declared = {s.name: s.name for s in model.statements if isinstance(s, Introduction)} if model else {}
         self.names, self.rank = Names(self.declared), Ranks(self.network)
+        self.written = {e for s in model.statements for e in s.spans if e.is_Add} if model else set()
+        """The sums that stand in the model's file. Their order is the author's."""
         self.used: set[Convention] = set()
 
     def __call__(self, expression: sp.Basic) -> Box:
@@ -79,7 +81,7 @@ class _Layout:
         if isinstance(e, sp.Expr) and (positive := negated(e)) is not None:
             operand = self.piece(positive)
             return Piece(row(boxes.NEGATIVE, operand.within(ENTRYWISE)), SIGNED, operand.open_ended)
-        if e.is_Mul or _is_reciprocal(e):
+        if e.is_Mul or (e.is_Pow and e.exp in (sp.S.NegativeOne, -sp.S.Half)):
             return self._product(e.args if e.is_Mul else (e,))
         if type(e) in ROW_OF_CLASS:
             return self._builtin(ROW_OF_CLASS[type(e)].name, e.args[0])
@@ -149,6 +151,8 @@ class _Layout:
         terms = _terms(e)
         if self.in_script or all(term.is_integer for term in terms):
             terms = _counted(terms)
+        elif _sorted_by_sympy(e) and e not in self.notation.written:
+            terms = _led_by_a_plus(terms)
         self._note_broadcast(terms)
         items: list[Box] = []
         for term in terms:
@@ -174,7 +178,12 @@ class _Layout:
             if bottom and not _is_reciprocal(factor):
                 done += self._quotient(top, bottom)
                 top, bottom = [], []
-            (bottom if _is_reciprocal(factor) else top).append(factor.base if _is_reciprocal(factor) else factor)
+            if _is_reciprocal(factor):
+                bottom.append(
+                    nodes.unevaluated(sp.Pow, [factor.base, -factor.exp]) if factor.exp != -1 else factor.base
+                )
+            else:
+                top.append(factor)
         return self._side_by_side(done + (self._quotient(top, bottom) if bottom else self._factors(top, bool(done))))
 
     def _factors(self, factors: Sequence[sp.Expr], accompanied: bool = False) -> list[tuple[Piece, int | None]]:
@@ -253,10 +262,10 @@ class _Layout:
 
     def _call(self, e: nodes.Call) -> Piece:
         function, order, *arguments = e.args
-        name = getattr(function, "name", None)
+        name = getattr(function, "name", "")
         builtin = name in FUNCTIONS and name not in self.notation.declared
         head = _function(name) if builtin else self._name(function)
-        primed = row(head, *[boxes.PRIME] * int(order)) if order < 4 else Sup(head, Fence(self.box(order)))
+        primed = row(head, boxes.PRIMES[order]) if order < len(boxes.PRIMES) else Sup(head, Fence(self.box(order)))
         return Piece(row(primed, self._arguments(arguments)))
 
     def _operation(self, e: nodes.Operation) -> Piece:
@@ -278,17 +287,17 @@ class _Layout:
         if direct:
             self.notation.used.add("direct")
         sign: Box = _DIRECT if direct else _PARTIAL
-        below = [row(_PARTIAL, self.box(v))]
+        below = [pieces.applied(_PARTIAL, self.box(v))]
         while not direct and isinstance(u, nodes.D) and self.rank(e) == 0:
             u, v = u.args
-            below.append(row(_PARTIAL, self.box(v)))
+            below.append(pieces.applied(_PARTIAL, self.box(v)))
             sign = Sup(Glyph(r"\partial", "∂", 0.6), boxes.digits(str(len(below))))
         bottom = Piece(joined(boxes.THIN, below), ATOM if len(below) == 1 else PRODUCT)
         operand = self.piece(u)
-        top = Piece(row(sign, operand.closed(ATOM)))
+        top = Piece(pieces.applied(sign, operand.closed(ATOM)))
         if not direct and self.rank(u) == 0 and self.rank(v):
             self.notation.used.add("nabla")
-            nabla = row(Sub(Glyph(r"\nabla", "∇", 0.85), self.box(v)), Glyph(" ", "", 0), operand.closed(POWER))
+            nabla = pieces.applied(row(Sub(_NABLA, self.box(v)), Glyph(" ", "", 0)), operand.closed(POWER))
             return Piece(Either(nabla, pieces.slashed(top, bottom), low=True), FRACTION)
         if isinstance(u, (sp.Symbol, nodes.Member, nodes.Entry)):
             return pieces.fraction(top, bottom)
@@ -348,7 +357,7 @@ class _Layout:
         return Piece(row(Glyph(r"\mathbf{1}", "𝟙", 0.6), Fence(self.box(condition), "[]")))
 
     def _where(self, e: sp.Basic) -> Piece:
-        rows = []
+        rows: list[tuple[Box, Box]] = []
         while isinstance(e, nodes.Where):
             rows.append((self.box(e.args[1]), row(boxes.words(" if "), self.box(e.args[0]))))
             e = e.args[2]
@@ -399,8 +408,19 @@ def _counted(terms: list[sp.Expr]) -> list[sp.Expr]:
     return [leads[0], *sorted(terms, key=lambda term: term.is_Integer)]
 
 
+def _sorted_by_sympy(e: sp.Add) -> bool:
+    return all(a.compare(b) < 0 for a, b in pairwise(e.args))
+
+
+def _led_by_a_plus(terms: list[sp.Expr]) -> list[sp.Expr]:
+    """SymPy keeps `a[j] - y[j]` as `-y[j] + a[j]`."""
+    first = next((number for number, term in enumerate(terms) if negated(term) is None), 0)
+    return [terms[first], *terms[:first], *terms[first + 1 :]]
+
+
 def _is_reciprocal(e: sp.Basic) -> bool:
-    return bool(e.is_Pow and e.exp is sp.S.NegativeOne)
+    """SymPy keeps a / b^2 as a * b^-2."""
+    return bool(e.is_Pow and e.exp.is_Rational and e.exp < 0)
 
 
 def _is_indicator(e: sp.Basic) -> bool:

@@ -20,7 +20,6 @@ from bpproof.write.outline import (
     Paragraph,
     Result,
     Steps,
-    Strong,
     Table,
     Text,
 )  # fmt: skip
@@ -46,12 +45,10 @@ def _block(block: Block) -> Iterator[str]:
         case Equations(rows):
             yield from _equations(rows)
         case Steps(_, steps):
-            lead, sides, _ = displays.step_rows(block, WIDTH - REASON, _unshrunk)
-            reasons = [f" && {_reason(reason)}" for _, reason in steps]
-            yield from _fenced(_aligned([*lead, *_ended(sides, reasons)]))
-        case Result(forms, tag, _):
-            lines = [row for each in displays.formula_rows(forms, WIDTH - 6, _unshrunk) for row in each]
-            yield from _fenced(rf"\boxed{{{_aligned(lines)}}} \qquad {_tag(tag)}")
+            sides = [rows for rows, _ in displays.step_rows(block, WIDTH - REASON, _unshrunk)]
+            yield from _fenced(displays.aligned(_ended(sides, [f" && {_reason(reason)}" for _, reason in steps])))
+        case Result(_, _, tag):
+            yield from _fenced(rf"{displays.boxed(block, WIDTH - 6, _unshrunk)} \qquad {_tag(tag)}")
         case Algorithm(phases):
             # GitHub does not render a fence of mathematics inside a list.
             for number, (name, instructions) in enumerate(phases, 1):
@@ -62,16 +59,13 @@ def _block(block: Block) -> Iterator[str]:
 
 
 def _equations(rows: Sequence[tuple[Formula, str]]) -> Iterator[str]:
-    formulas = displays.formula_rows([formula for formula, _ in rows], WIDTH - 4, _unshrunk)
-    return _fenced(_aligned(_ended(formulas, [f" && {_tag(tag)}" if tag else "" for _, tag in rows])))
+    formulas, ranges = displays.formula_rows([formula for formula, _ in rows], WIDTH - 4, _unshrunk)
+    columns = [[over] * any(ranges) + [_tag(tag)] * bool(tag) for over, (_, tag) in zip(ranges, rows, strict=True)]
+    return _fenced(displays.aligned(_ended(formulas, ["".join(f" && {cell}" for cell in row) for row in columns])))
 
 
 def _ended(groups: Sequence[list[str]], endings: Sequence[str]) -> list[str]:
     return [row for rows, ending in zip(groups, endings, strict=True) for row in (*rows[:-1], rows[-1] + ending)]
-
-
-def _aligned(rows: Sequence[str]) -> str:
-    return "\\begin{aligned}\n" + " \\\\\n".join(rows) + "\n\\end{aligned}"
 
 
 def _fenced(mathematics: str) -> Iterator[str]:
@@ -95,7 +89,7 @@ def _tag(tag: str) -> str:
 def _reason(reason: Text) -> str:
     return "".join(
         _in_mathematics(part if isinstance(part, str) else part.text)
-        if isinstance(part, (str, Strong, Code))
+        if isinstance(part, (str, Code))
         else f"{{{_inline(part)}}}"
         for part in reason
     )
@@ -118,8 +112,6 @@ def _text(text: Text) -> str:
     for part in text:
         if isinstance(part, str):
             spelled += _escaped(part)
-        elif isinstance(part, Strong):
-            spelled += f"**{_escaped(part.text)}**"
         elif isinstance(part, Code):
             spelled += f"`{printable(part.text).replace('`', '')}`"
         else:

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from unicodedata import normalize
 
-from bpproof.write.boxes import Box, Glyph, Sub, joined
+from bpproof.write.boxes import Box, Glyph, Sub, joined, upright_width
 from bpproof.write.characters import LETTERS, escaped
 
 _SPELLED = {command: letter for letter, command in LETTERS.items()} | {"eps": "ε", "lam": "λ", "lamda": "λ"}
@@ -16,9 +16,9 @@ _ACCENTS = {"hat": "\u0302", "bar": "\u0304", "tilde": "\u0303", "dot": "\u0307"
 _LETTER = "|".join([*sorted(_SPELLED, key=len, reverse=True), f"[A-Za-z{''.join(LETTERS)}]"])
 _SYMBOL = re.compile(
     f"(?P<prefix>d|Delta|Δ)??(?P<letter>{_LETTER})(?:_?(?P<accent>{'|'.join([*_ACCENTS, *_ACCENTS.values()])}))?"
-    r"(?P<script>[0-9]+|(?<=[A-Z])[a-z]|(?<=[UW])[a-z]{2})?(?:_(?P<more>[^\W_]+(?:_[^\W_]+)*))?"
+    r"(?P<script>[0-9]+|(?<=[A-Z])[a-z]|(?<=^b)[a-z]|(?<=[UW])[a-z]{2})?(?:_(?P<more>[^\W_]+(?:_[^\W_]+)*))?"
 )
-_NUMBERED = re.compile(r"([A-Za-z]+)_?([0-9]+)")
+_WORD_AND_SCRIPT = re.compile(r"([A-Za-z]+)(?:_|(?=[0-9]))([0-9]+|[A-Za-z][0-9]*)")
 _LOW_DIGITS = str.maketrans("₀₁₂₃₄₅₆₇₈₉", "0123456789")
 
 
@@ -41,8 +41,8 @@ class Names:
 def _parsed(name: str, bold: bool) -> Box:
     match = _SYMBOL.fullmatch(normalize("NFD", name).translate(_LOW_DIGITS))
     if match is None:
-        numbered = _NUMBERED.fullmatch(name)
-        return Sub(_word(numbered[1], bold), _part(numbered[2])) if numbered else _word(name, bold)
+        split = _WORD_AND_SCRIPT.fullmatch(name)
+        return Sub(_word(split[1], bold), _part(split[2])) if split else _word(name, bold)
     head = _letter(match["letter"], bold)
     for command, mark in _ACCENTS.items():
         if match["accent"] in (command, mark):
@@ -71,9 +71,11 @@ def _letter(spelled: str, bold: bool) -> Glyph:
 def _word(name: str, bold: bool) -> Glyph:
     plain = re.fullmatch(r"[A-Za-z0-9_]+", name)
     command = ("mathbf" if bold else "mathrm") if plain else ("textbf" if bold else "text")
-    return Glyph(rf"\{command}{{{escaped(name)}}}", name, _width(name, bold))
+    return Glyph(rf"\{command}{{{escaped(name)}}}", name, upright_width(name) * (1.17 if bold else 1))
 
 
-def _width(letters: str, bold: bool) -> float:
-    widths = [1.1 if c in "MW" else 0.88 if c in "mw" or c.isupper() else 0.42 if c in "ijlt" else 0.6 for c in letters]
-    return sum(widths) * (1.12 if bold else 1)
+def _width(letter: str, bold: bool) -> float:
+    width = (
+        1.1 if letter in "MW" else 0.92 if letter in "mw" or letter.isupper() else 0.47 if letter in "ijlt" else 0.62
+    )
+    return width * (1.1 if bold else 1)

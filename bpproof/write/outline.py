@@ -9,18 +9,13 @@ from bpproof.write.boxes import Box
 
 
 @dataclass(frozen=True)
-class Strong:
-    text: str
-
-
-@dataclass(frozen=True)
 class Code:
     """Text in the `.bp` language."""
 
     text: str
 
 
-Inline = str | Strong | Code | Box
+Inline = str | Code | Box
 Text = tuple[Inline, ...]
 
 
@@ -88,8 +83,8 @@ class Result:
     """The forms of one result, in a box with one number."""
 
     forms: tuple[Formula, ...]
+    ranges: Box | None
     tag: str
-    label: str
 
 
 @dataclass(frozen=True)

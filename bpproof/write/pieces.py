@@ -59,6 +59,13 @@ def gap(left: Box, right: Box) -> Glyph:
     return boxes.NEXT if plain else boxes.THIN
 
 
+def applied(operator: Box, operand: Box) -> Box:
+    """∂x, but a little apart from a word."""
+    start = _first(operand)
+    spaced = isinstance(start, Glyph) and len(start.text) > 2
+    return row(operator, Glyph(r"\,", "", 0.17), operand) if spaced else row(operator, operand)
+
+
 def _first(box: Box) -> Box:
     match box:
         case Row((first, *_)) | Sup(first) | Sub(first) | Either(first) | Frac(first, Glyph()):

@@ -19,7 +19,6 @@ from bpproof.write.outline import (
     Paragraph,
     Result,
     Steps,
-    Strong,
     Table,
     Text,
 )  # fmt: skip
@@ -51,8 +50,9 @@ def _block(block: Block) -> Iterator[str]:
             yield from _numbered(rows, MARGIN)
         case Steps():
             yield from _steps(block)
-        case Result(forms, tag, _):
-            yield from _boxed(_aligned(forms, WIDTH - len(tag) - 14), tag)
+        case Result(forms, ranges, tag):
+            lines = [line for each in _aligned(forms, WIDTH - len(tag) - 14) for line in each]
+            yield from _boxed(lines + ([f"for {unicode.spelled(ranges)}"] if ranges else []), tag)
         case Algorithm(phases):
             for number, (name, instructions) in enumerate(phases, 1):
                 yield from [""] * (number > 1) + [f"{number}. {name}"]
@@ -65,7 +65,7 @@ def _wrapped(text: Text, room: int) -> list[str]:
     """Lines break between words, and not inside mathematics."""
     tokens: list[Token] = []
     for part in text:
-        if isinstance(part, (str, Strong, Code)):
+        if isinstance(part, (str, Code)):
             first, *rest = printable(part if isinstance(part, str) else part.text).split(" ")
             tokens += [Token(first, width(first)), *(Token(" " + word, width(word) + 1, 0) for word in rest)]
         else:
@@ -95,14 +95,17 @@ def _aligned(formulas: Sequence[Formula], room: int) -> list[list[str]]:
     """The lines of each formula, with the signs one under another."""
     lefts = [unicode.spelled(formula.left) for formula in formulas]
     indent = max(map(width, lefts), default=0)
-    found = []
-    for left, formula in zip(lefts, formulas, strict=True):
-        lines = _side(" " * (indent - width(left)) + left + unicode.spelled(formula.sign), formula.right, room)
-        if formula.ranges:
-            ranges = "    for " + unicode.spelled(formula.ranges)
-            fits = width(lines[-1] + ranges) <= room
-            lines[-1:] = [lines[-1] + ranges] if fits else [lines[-1], " " * indent + ranges]
-        found.append(lines)
+    found = [
+        _side(" " * (indent - width(left)) + left + unicode.spelled(formula.sign), formula.right, room)
+        for left, formula in zip(lefts, formulas, strict=True)
+    ]
+    ranged = [
+        (lines, f"    for {unicode.spelled(f.ranges)}") for lines, f in zip(found, formulas, strict=True) if f.ranges
+    ]
+    column = max((width(lines[-1]) for lines, _ in ranged), default=0)
+    for lines, ranges in ranged:
+        fits = column + width(ranges) <= room
+        lines[-1:] = [_padded(lines[-1], column) + ranges] if fits else [lines[-1], " " * indent + ranges]
     return found
 
 
@@ -130,8 +133,7 @@ def _steps(block: Steps) -> Iterator[str]:
             yield f"{MARGIN}{_padded(line, column)}   {words}"
 
 
-def _boxed(formulas: list[list[str]], tag: str) -> Iterator[str]:
-    lines = [line for each in formulas for line in each]
+def _boxed(lines: Sequence[str], tag: str) -> Iterator[str]:
     room = max(map(width, lines))
     yield f"{MARGIN}┌{'─' * (room + 2)}┐"
     for number, line in enumerate(lines):

@@ -20,14 +20,15 @@ from bpproof.write.outline import (
     Paragraph,
     Result,
     Steps,
-    Strong,
     Table,
     Text,
 )  # fmt: skip
 
 WIDTH = 41.0
 """Of the text, in ems."""
-REASON, NARROW_REASON = 15.0, 10.0
+REASON, NARROW_REASON = 17.0, 12.0
+KEPT = " \\\\*\n  "
+"""A new line, on the same page."""
 COLUMNS = (8.0, 9.0, 21.5)
 PREAMBLE = r"""\documentclass[11pt]{article}
 \usepackage[T1]{fontenc}
@@ -43,9 +44,12 @@ PREAMBLE = r"""\documentclass[11pt]{article}
 \setlength{\fboxsep}{7pt}
 \setlength{\emergencystretch}{8em}
 % The reason for a step, in a column of the given width.
-\newcommand{\reason}[2]{\parbox[t]{#1}{\raggedright\small #2\strut}}
+\newcommand{\reason}[2]{\llap{\parbox[t]{#1}{\raggedright\small #2\strut}}}
 % Mathematics that cannot be broken, made smaller if it is wider than the given width.
 \newcommand{\fit}[2]{{\sbox0{$\displaystyle #2$}\ifdim\wd0>#1\resizebox{#1}{!}{\usebox0}\else\usebox0\fi}}
+\newenvironment{algorithmsteps}{%
+  \begin{enumerate}\csname @fleqntrue\endcsname\csname @mathmargin\endcsname=4.5em\relax
+  \setlength{\abovedisplayskip}{4pt}\setlength{\belowdisplayskip}{4pt}}{\end{enumerate}}
 \newcolumntype{L}[1]{>{\raggedright\arraybackslash}p{#1}}
 """
 
@@ -77,42 +81,43 @@ def _block(block: Block) -> Iterator[str]:
             yield from (" & ".join(map(_text, row, COLUMNS)) + r" \\[2pt]" for row in rows)
             yield r"\end{longtable}"
         case Equations(rows):
-            yield from _equations(rows, WIDTH, labelled=True)
+            yield from _equations(rows)
         case Steps():
             yield from _steps(block)
-        case Result(forms, tag, _):
-            rows_ = displays.formula_rows(forms, WIDTH - _tag_width(tag) - 2, _shrink)
-            yield from [r"\begin{equation*}", r"\boxed{\begin{aligned}", _stacked([r for each in rows_ for r in each])]
-            yield from [r"\end{aligned}}" + _tag(tag, labelled=True), r"\end{equation*}"]
+        case Result(_, _, tag):
+            box = displays.boxed(block, WIDTH - _tag_width(tag) - 2, _shrink)
+            yield from [r"\begin{equation*}", box + _tag(tag, labelled=True), r"\end{equation*}"]
         case Algorithm(phases):
-            yield r"\begin{enumerate}"
+            yield r"\begin{algorithmsteps}"
             for name, instructions in phases:
                 yield rf"\item \textbf{{{name}.}}"
                 for instruction in instructions:
-                    yield from [_text(instruction.text), *_equations(instruction.formulas, WIDTH - 2.5)]
-            yield r"\end{enumerate}"
+                    yield from [_text(instruction.text), *_equations(instruction.formulas, repeated=True)]
+            yield r"\end{algorithmsteps}"
 
 
-def _equations(rows: Sequence[tuple[Formula, str]], room: float, labelled: bool = False) -> Iterator[str]:
-    room -= max(_tag_width(tag) for _, tag in rows)
-    formulas = displays.formula_rows([formula for formula, _ in rows], room, _shrink)
-    tagged = [" \\\\*\n  ".join(lines) + _tag(tag, labelled) for lines, (_, tag) in zip(formulas, rows, strict=True)]
-    yield from [r"\begin{align*}", _stacked(tagged), r"\end{align*}"]
+def _equations(rows: Sequence[tuple[Formula, str]], repeated: bool = False) -> Iterator[str]:
+    """An equation that the algorithm repeats is set flush left, and keeps its number but not its label."""
+    room = WIDTH - max(_tag_width(tag) for _, tag in rows) - 5 * repeated
+    formulas, ranges = displays.formula_rows([formula for formula, _ in rows], room, _shrink)
+    endings = [
+        (rf" &\qquad& {over}" if over else "") + _tag(tag, labelled=not repeated)
+        for over, (_, tag) in zip(ranges, rows, strict=True)
+    ]
+    body = displays.stacked([KEPT.join(lines) + ending for lines, ending in zip(formulas, endings, strict=True)])
+    yield from [r"\begin{alignat*}{2}", body, r"\end{alignat*}"]
 
 
 def _steps(block: Steps) -> Iterator[str]:
-    """Reasons stand in one column throughout the document, unless a formula needs some of it."""
-    lead, steps, used = displays.step_rows(block, WIDTH - NARROW_REASON - 3, _shrink)
-    column = min(REASON, int(WIDTH - used - 3))
-    rows = [f"{row} &&" for row in lead]
-    for lines, (_, reason) in zip(steps, block.steps, strict=True):
-        beside = rf" && \reason{{{column:g}em}}{{{_text(reason, column)}}}"
-        rows.append(" \\\\*\n  ".join([*lines[:-1], lines[-1] + beside]))
-    yield from [r"\begin{flalign*}", _stacked([r"\quad " + rows[0], *rows[1:]]), r"\end{flalign*}"]
-
-
-def _stacked(rows: Sequence[str]) -> str:
-    return "  " + " \\\\\n  ".join(rows)
+    """Reasons stand in a column at the right margin. Where a formula reaches into it, the reason drops a line."""
+    steps = displays.step_rows(block, WIDTH - 1, _shrink)
+    spare = [int(WIDTH - 2 - used) for _, used in steps]
+    column = min([REASON, *(room for room in spare if room >= NARROW_REASON)])
+    rows = []
+    for (lines, _), room, (_, reason) in zip(steps, spare, block.steps, strict=True):
+        drop = "" if room >= column else " \\\\*[-\\jot]\n  &"
+        rows.append(KEPT.join(lines) + drop + rf" && \reason{{{column:g}em}}{{{_text(reason, column)}}}")
+    yield from [r"\begin{flalign*}", displays.stacked([r"\quad " + rows[0], *rows[1:]]), r"\end{flalign*}"]
 
 
 def _tag(tag: str, labelled: bool) -> str:
@@ -133,8 +138,8 @@ def _text(text: Text, room: float = WIDTH / 2) -> str:
     for part in text:
         if isinstance(part, str):
             spelled += re.sub(r"(?<=\bby) (?=\(|$)", "~", _words(part))
-        elif isinstance(part, (Strong, Code)):
-            spelled += rf"\{'textbf' if isinstance(part, Strong) else 'texttt'}{{{_words(part.text)}}}"
+        elif isinstance(part, Code):
+            spelled += rf"\texttt{{{_words(part.text)}}}"
         else:
             lines = Printer(inline=True, room=room - 1).lines(part)
             fitted = [line.text if line.width <= room - 1 else _shrink(line.text, room - 1) for line in lines]
