@@ -85,11 +85,12 @@ class Definitions:
         )
 
     def argmax(self, term: terms.Reduce, indices: Mapping[Unknown, Linear]) -> Linear:
-        """The first index at which the maximum is reached. Maxima of one formula share it."""
+        """The first index at which the maximum is reached. Formulas that differ by a constant share it."""
         outer = terms.free_indices(term)
         *parameters, k = [variable.linear for variable in variables(len(outer) + 1)]
         values = dict(zip(outer, parameters, strict=True))
         formula = Lowering({**values, term.over.index: k})(self.root, term.body)
+        formula = Poly({m: c for m, c in formula.terms.items() if any(k.free <= atom.free for atom, _ in m)})
         low, high = (bound.substitute(values) for bound in (term.over.low, term.over.high))
         number = self._maxima.setdefault((low, high, formula), len(self._maxima))
         where = [n.substitute(indices) for n in (term.over.low, term.over.high, *[index.linear for index in outer])]
@@ -100,6 +101,7 @@ class Definitions:
         if not self._maxima:
             return
         found = {u: None for atom in poly.walk() for n in atom.indices for u in n.unknowns() if u.free <= poly.free}
+        found |= dict.fromkeys(context.facts.solved)
         for label in (u for u in found if u.kind == "label" and isinstance(u.name, tuple)):
             low, high, *where = label.indices
             *parameters, k = variables(len(where) + 1)

@@ -3,68 +3,94 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from functools import partial
 
 from bpproof.kernel import matrices
-from bpproof.kernel.binders import opened
+from bpproof.kernel.binders import opened, subscripts
 from bpproof.kernel.context import NULL, Context, Law, variables
-from bpproof.kernel.guards import is_zero, rows_of
+from bpproof.kernel.guards import at_least_zero, is_zero, rows_of
+from bpproof.kernel.linear_algebra import simpler_determinant, simpler_inverse, simpler_product
 from bpproof.kernel.lowering import column
 from bpproof.kernel.polynomials import ONE, Atom, Poly, Rational, add
 from bpproof.kernel.powers import apply, power
-from bpproof.kernel.sums import total
+from bpproof.kernel.sums import total, within
 from bpproof.model.functions import FUNCTIONS
 from bpproof.model.integers import Linear
 
 LONGEST_SUM, LARGEST_MULTIPLE = 16, 6
 
 
-def _meaning(context: Context, atom: Atom, e: Rational) -> Poly | None:
+Expansion = Callable[[Context, Atom], Poly | None]
+"""Something equal to the atom, or None."""
+
+
+def _meaning(context: Context, atom: Atom) -> Poly | None:
     formula = FUNCTIONS[atom.name].meaning
-    return None if formula is None else power(context, column(context, formula, atom.args[0]), e)
+    return None if formula is None else column(context, formula, atom.args[0])
 
 
-def _trigonometry(context: Context, atom: Atom, e: Rational) -> Poly | None:
-    """The addition formulas, and sin^2 = 1 - cos^2."""
+def _addition_formula(context: Context, atom: Atom) -> Poly | None:
+    angle = atom.args[0]
     if atom.name not in ("sin", "cos"):
         return None
-    angle = atom.args[0]
     monomial, c = angle.frozen[0]
-    is_multiple = c.denominator == 1 and 1 < abs(c) <= LARGEST_MULTIPLE
-    if len(angle.terms) > 1 or is_multiple:
-        a = Poly({monomial: c if len(angle.terms) > 1 else c // abs(c)})
-        (sin_a, cos_a), (sin_b, cos_b) = ([apply(context, f, x) for f in ("sin", "cos")] for x in (a, angle - a))
-        return power(context, sin_a * cos_b + cos_a * sin_b if atom.name == "sin" else cos_a * cos_b - sin_a * sin_b, e)
-    if atom.name == "sin" and e.denominator == 1 and e >= 2:
-        return (ONE - apply(context, "cos", angle) ** 2) ** int(e // 2) * atom.poly ** int(e % 2)
-    return None
+    if len(angle.terms) == 1 and not (c.denominator == 1 and 1 < abs(c) <= LARGEST_MULTIPLE):
+        return None
+    a = Poly({monomial: c if len(angle.terms) > 1 else c // abs(c)})
+    (sin_a, cos_a), (sin_b, cos_b) = ([apply(context, f, x) for f in ("sin", "cos")] for x in (a, angle - a))
+    return sin_a * cos_b + cos_a * sin_b if atom.name == "sin" else cos_a * cos_b - sin_a * sin_b
 
 
-def _short_sum(context: Context, atom: Atom, e: Rational) -> Poly | None:
+def pythagoras(context: Context, atom: Atom, e: Rational) -> Poly | None:
+    if (atom.kind, atom.name) != ("apply", "sin") or e.denominator != 1 or e < 2:
+        return None
+    return (ONE - apply(context, "cos", atom.args[0]) ** 2) ** int(e // 2) * atom.poly ** int(e % 2)
+
+
+def _short_sum(context: Context, atom: Atom) -> Poly | None:
     """If two brackets leave `n` only the values 0..width, then 1 is the sum of the guards that `n` is each of them."""
     inner, indices = context.fresh(atom.binds)
     body = opened(atom, indices)
     rows = [n for n in rows_of(body.atoms) if any(n.solve(index) is not None for index in indices)]
     for n, gap in ((n, n + other) for n in rows for other in rows):
         if not gap.terms and gap.constant < LONGEST_SUM:
-            return power(
-                context,
-                total(context, indices, body * add([is_zero(inner, n - v) for v in range(gap.constant + 1)])),
-                e,
-            )
+            return total(context, indices, body * add([is_zero(inner, n - v) for v in range(gap.constant + 1)]))
     return None
 
 
-def _peel(at_high_end: bool, context: Context, atom: Atom, e: Rational) -> Poly | None:
-    return power(context, matrices.peeled(context, atom, at_high_end), e)
+def by_residues(modulus: int, axis: int, context: Context, atom: Atom) -> Poly | None:
+    """Each integer is `modulus * q + r` in one way. The index to split is one that stands bare in that axis."""
+    inner, indices = context.fresh(atom.binds)
+    body = opened(atom, indices)
+    k = next((n.bare for a in body.atoms for at, n in subscripts(a) if at == axis and n.bare in indices), None)
+    if k is None or modulus < 1:
+        return None
+    return total(context, indices, add([inner.substitute(body, {k: k.linear * modulus + r}) for r in range(modulus)]))
 
 
-EXPANSIONS: dict[str, tuple[str, Callable[[Context, Atom, Rational], Poly | None]]] = {
+def _geometric(context: Context, atom: Atom) -> Poly | None:
+    """If each term is r times the one before, the sum is (last * r - first) / (r - 1)."""
+    inner, indices, ranges, body = within(context, atom)
+    k, rows = indices[0], rows_of(ranges.atoms)
+    ends = {row.coefficient(k): row.solve(k) for row in rows}
+    low, high = ends.get(1), ends.get(-1)
+    if len(indices) > 1 or len(rows) != 2 or not low or not high or any(a.kind not in ("power", "exp") for a in body.atoms):
+        return None
+    inner = context.including(indices)
+    ratio = inner.substitute(body, {k: k.linear + 1}) * power(inner, body, -1)
+    if k in ratio.free or not context.generic(ratio - ONE):
+        return None
+    first, beyond = (inner.substitute(body, {k: end}) for end in (low, high + 1))
+    return at_least_zero(context, high - low) * (beyond - first) * power(context, ratio - ONE, -1)
+
+
+EXPANSIONS: dict[str, tuple[str, Expansion]] = {
     "functions": ("apply", _meaning),
-    "trigonometry": ("apply", _trigonometry),
+    "addition formulas": ("apply", _addition_formula),
     "short sums": ("sum", _short_sum),
-    "lowest factor": ("chain", partial(_peel, False)),
-    "highest factor": ("chain", partial(_peel, True)),
+    "geometric sums": ("sum", _geometric),
+    "determinants": ("det", simpler_determinant),
+    "inverses": ("inverse", simpler_inverse),
+    "products": ("chain", simpler_product),
 }
 
 

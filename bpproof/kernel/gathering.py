@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import partial
 
-from bpproof.kernel.binders import opened, renamed, renamed_atom, role
+from bpproof.kernel.binders import is_bound, opened, renamed, renamed_atom, role, subscripts
 from bpproof.kernel.context import Context
 from bpproof.kernel.factors import quotient
 from bpproof.kernel.polynomials import ZERO, Atom, Monomial, Poly, Rational, add, product
 from bpproof.kernel.sums import Indices, regrouped, split
+from bpproof.model.integers import Linear, Unknown
 
 
 @dataclass(frozen=True)
@@ -39,22 +41,31 @@ def gathered(context: Context, poly: Poly, anchor: Atom, count: int) -> Gathered
     return Gathered(inner, indices, add(body), add(rest))
 
 
+def centring(atom: Atom, indices: Indices) -> dict[Unknown, Linear]:
+    """A shift of the indices that takes the offsets out of the atom's subscripts: `h{t-1}` becomes `h{t}`."""
+    shifts = {k: k.linear - n.constant for _, n in reversed(subscripts(atom)) if (k := (n - n.constant).bare) in indices}
+    return {k: value for k, value in shifts.items() if k and value.constant and atom.kind != "base"}
+
+
 def _openings(context: Context, monomial: Monomial, anchor: Atom, indices: Indices) -> Iterator[tuple[Rational, Poly]]:
     for atom, e in monomial:
         if atom.kind != "sum" or e < 1 or not anchor.tags <= atom.tags:
             continue
-        own = context.fresh(atom.binds)[1]
+        inner, own = context.fresh(atom.binds)
         body = opened(atom, own)
-        for copy in body.walk():
-            found = sorted([i for i in own if i in copy.free], key=lambda i, copy=copy: role(copy, i))  # type: ignore[misc]
-            if copy.kind != anchor.kind or len(found) != len(indices):
+        for copy in (copy for copy in body.walk() if (copy.kind, copy.name) == (anchor.kind, anchor.name)):
+            if len(copy.free.intersection(own)) != len(indices) or any(map(is_bound, copy.free)):
                 continue
-            names = dict(zip(found, sorted(indices, key=lambda i: role(anchor, i)), strict=True))
-            if renamed_atom(copy, names) is anchor:
-                (factors,) = renamed(body, names).terms
-                _, ranges, value = regrouped(context, (*indices, *[i for i in own if i not in names]), factors, indices)
-                exponent = dict(factors).get(anchor, 0) if anchor.kind == "base" else 0
-                yield exponent, ranges * value * product([*monomial, (atom, -1)])
+            shift = centring(copy, own)
+            centred = inner.substitute(copy.poly, shift).atom or copy
+            found = sorted([i for i in own if i in copy.free], key=partial(role, centred))
+            names = dict(zip(found, sorted(indices, key=partial(role, anchor)), strict=True))
+            if renamed_atom(centred, names) is anchor:
+                others = [i for i in own if i not in names]
+                terms = renamed(inner.substitute(body, shift), names).terms
+                parts = [(regrouped(context, (*indices, *others), factors, indices), c) for factors, c in terms.items()]
+                exponent = dict(next(iter(terms), ())).get(anchor, 0) if anchor.kind == "base" else 0
+                yield exponent, add([(r * v).scaled(c) for (_, r, v), c in parts]) * product([*monomial, (atom, -1)])
 
 
 def divided(poly: Poly, base: Atom) -> Poly:

@@ -7,19 +7,20 @@ everywhere. So if that derivative is non-zero almost everywhere, P is too.
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from bpproof.kernel.context import Context
 from bpproof.kernel.definitions import Definitions
 from bpproof.kernel.guards import cases, decided, given
 from bpproof.kernel.lowering import unwrapped
-from bpproof.kernel.polynomials import BRACKETS, GUARDS, ONE, Atom, Poly
+from bpproof.kernel.polynomials import BRACKETS, GUARDS, ONE, ZERO, Atom, OutOfBudget, Poly, budget, spend
 from bpproof.kernel.sums import within
 from bpproof.model import terms
 from bpproof.model.functions import FUNCTIONS
-from bpproof.model.network import Hypothesis, Network
+from bpproof.model.network import Hypothesis, Network, indices_of, rows_of
 
-DEPTH, DIRECTIONS, LARGEST = 3, 6, 200
+DEPTH, DIRECTIONS, LARGEST, STEPS = 4, 6, 200, 1500
 
 
 def pinned(network: Network, hypotheses: Iterable[Hypothesis]) -> set[str]:
@@ -45,59 +46,115 @@ def pinned(network: Network, hypotheses: Iterable[Hypothesis]) -> set[str]:
     return names | {name for name, (lows, highs) in bounds.items() if set(lows) & set(highs)}
 
 
-@dataclass(frozen=True)
+@dataclass
 class Genericity:
     definitions: Definitions
     pinned: Collection[str]
+    _names: dict[str, bool] = field(default_factory=dict)
+    _nested: bool = False
 
     def is_free(self, context: Context, atom: Atom) -> bool:
         """Whether an entry or a place is an input that nothing pins down."""
         clauses = self.definitions.clauses(context, atom)
         return atom.name not in self.pinned and all(c.body is None and c.value is None for c, _ in clauses)
 
-    def __call__(self, context: Context, poly: Poly, depth: int = DEPTH) -> bool:
-        context, key = context.plain, ("generic", poly, depth)
-        if key not in context.memo:
-            context.memo[key] = False  # a recurrence may lead back to this very question
-            for kind in ("stop", "held", "signed", "square"):
-                poly = unwrapped(context, poly, kind)
-            context.memo[key] = bool(poly) and self._decide(context, poly, depth)
-        return context.memo[key]
+    def __call__(self, context: Context, poly: Poly) -> bool:
+        """Unfolding makes guards, which ask this in turn. Those get only quick answers, in a context of their own."""
+        if self._nested:
+            return self._evident(context, poly, 0)
+        context = context.plain
+        if ("generic", poly) not in context.memo:
+            for name in self.definitions.order.upstream(tag[1:] for tag in poly.tags if tag[0] == "$"):
+                if name not in self._names and (f"${name}" in poly.tags or name in self._kink_arguments):
+                    self._names[name] = self._every_entry(name)
+            context.memo["generic", poly] = self._bounded(context, poly)
+        return context.memo["generic", poly]
+
+    @cached_property
+    def _kink_arguments(self) -> set[str]:
+        bodies = [c.body for clauses in self.definitions.network.clauses.values() for c in clauses if c.body]
+        kinked = [body for body in bodies if any(isinstance(p, (terms.Larger, terms.ValueTest)) for p in body.walk())]
+        return {part.name for body in kinked for part in body.walk() if isinstance(part, terms.Ref)}
+
+    def _every_entry(self, name: str) -> bool:
+        clauses = self.definitions.network.clauses[name]
+        places = [(self.definitions.root.under(rows_of(c.ranges)), indices_of(c.ranges)) for c in clauses]
+        return all(self._bounded(c, Atom("entry", name, tuple([i.linear for i in at])).poly) for c, at in places)
+
+    def _bounded(self, context: Context, poly: Poly) -> bool:
+        if self._evident(context, poly, 0):
+            return True
+        self._nested = True
+        try:
+            with budget(STEPS):
+                return self._holds(replace(context, memo={}), poly, DEPTH)
+        except OutOfBudget:
+            spend(0)  # raises again if an outer budget is what ran out
+            return False
+        finally:
+            self._nested = False
+
+    def _holds(self, context: Context, poly: Poly, depth: int) -> bool:
+        for kind in ("stop", "held", "signed", "square"):
+            poly = unwrapped(context, poly, kind)
+        return bool(poly) and self._decide(context, poly, depth)
+
+    def _evident(self, context: Context, poly: Poly, depth: int) -> bool:
+        return len(poly.terms) == 1 and all(e < 0 or self._atom(context, a, depth) for m in poly.terms for a, e in m)
 
     def _decide(self, context: Context, poly: Poly, depth: int) -> bool:
-        if len(poly.terms) == 1 and all(e < 0 or self._atom(context, a, depth) for m in poly.terms for a, e in m):
-            return True
-        if 0 not in context.signs(poly):
+        if self._evident(context, poly, depth) or 0 not in context.signs(poly):
             return True
         guard = next((atom for atom in poly.atoms if atom.kind in GUARDS), None)
         if guard and guard.kind in BRACKETS:
-            return all(
-                self(inner, inner.renewed(decided(poly, guard, inner)), depth) for _, inner in cases(context, guard)
-            )
+            return all(self._holds(c, c.renewed(decided(poly, guard, c)), depth) for _, c in cases(context, guard))
         if guard:
-            return all(self(context, given(poly, guard, holds), depth) for holds in (True, False))
-        return self._by_derivative(context, poly, depth) or self._by_unfolding(context, poly, depth)
+            return all(self._holds(context, given(poly, guard, holds), depth) for holds in (True, False))
+        return any(rule(context, poly, depth) for rule in (self._by_derivative, self._by_analysis, self._by_unfolding))
 
     def _atom(self, context: Context, atom: Atom, depth: int) -> bool:
         if atom.kind == "entry":
-            return self.is_free(context, atom)
+            return self._names.get(atom.name) or self.is_free(context, atom)
         if atom.kind in ("generic", "functional"):
             return (atom.name[0] if atom.kind == "generic" else atom.name) not in self.pinned
-        if atom.kind == "apply" and FUNCTIONS[atom.name].increasing and FUNCTIONS[atom.name].parity:
-            return self(context, atom.args[0], depth)
-        if atom.kind in ("base", "log"):
-            return self(context, atom.args[0] - ONE if atom.kind == "log" else atom.args[0], depth)
-        return atom.kind == "power" or 0 not in context.signs(atom.poly)
+        is_odd = atom.kind == "apply" and FUNCTIONS[atom.name].increasing and FUNCTIONS[atom.name].parity
+        if depth and (is_odd or atom.kind in ("base", "log")):
+            return self._holds(context, atom.args[0] - ONE if atom.kind == "log" else atom.args[0], depth)
+        return atom.kind in ("power", "exp", "pi", "prime") or (depth > 0 and 0 not in context.signs(atom.poly))
 
     def _by_derivative(self, context: Context, poly: Poly, depth: int) -> bool:
         if not depth or len(poly.terms) > LARGEST:
             return False
-        places = list(
-            {Atom("place", e.name, e.indices): None for e in _entries(context, poly) if self.is_free(context, e)}
-        )
-        slopes = [self.definitions.derivative(context, poly, place) for place in places[:DIRECTIONS]]
-        explicit = sorted((slope for slope in slopes if "slope" not in slope.tags), key=lambda slope: len(slope.tags))
-        return any(self(context, slope, depth - 1) for slope in explicit)
+        places = {Atom("place", e.name, e.indices): None for e in _entries(context, poly) if self.is_free(context, e)}
+        slopes = (self.definitions.derivative(context, poly, place) for place in list(places)[:DIRECTIONS])
+        return any("slope" not in slope.tags and self._holds(context, slope, depth - 1) for slope in slopes)
+
+    def _by_analysis(self, context: Context, poly: Poly, depth: int) -> bool:
+        """For shared weights, as in `W @ h{t-1} + b`.
+
+        With its branches fixed, a formula that is defined everywhere is analytic, so it is non-zero almost everywhere
+        unless it is 0 everywhere. It is not, if setting one free input to 0 leaves a generic formula in other inputs.
+        """
+        network = self.definitions.network
+        names = [tag[1:] for tag in poly.tags if tag[0] == "$"]
+        bodies = [c.body for name in network.order.upstream(names) for c in network.clauses[name] if c.body]
+        parts = [part for body in bodies for part in body.walk()]
+        arbitrary = {part.name for part in parts if isinstance(part, (terms.Generic, terms.Functional))}
+        if not poly.tags <= {"sum", "entry", *[f"${name}" for name in names]} or context.partial(poly):
+            return False
+        if any(map(terms.may_be_undefined, bodies)) or not arbitrary.isdisjoint(self.pinned):
+            return False
+        for weight in sorted(name for name in names if self.is_unconstrained(name)):
+            rest = context.replace(poly, f"${weight}", lambda _, a, e, w=weight: ZERO if a.name == w else None)  # type: ignore[misc]
+            only_inputs = all(not network.order.reads[tag[1:]] for tag in rest.tags if tag[0] == "$")
+            if only_inputs and depth and self._holds(context, rest, depth - 1):
+                return True
+        return False
+
+    def is_unconstrained(self, name: str) -> bool:
+        """Whether every entry of the name is a free input."""
+        clauses = self.definitions.network.clauses[name]
+        return name not in self.pinned and all(clause.body is None and clause.value is None for clause in clauses)
 
     def _by_unfolding(self, context: Context, poly: Poly, depth: int) -> bool:
         """Each unfolding moves to earlier names or members; a recurrence is followed only so far."""
@@ -108,9 +165,8 @@ class Genericity:
             return False
         latest = max(known, key=lambda clause: (clause.body is not None, order.position[clause.name]))
         depth -= order.direction[latest.name] != 0 and order.position[latest.name][1] == 0
-        return depth >= 0 and self(
-            context, definitions.unfolded(context, poly, latest.name, given=not latest.body), depth
-        )
+        unfolded = definitions.unfolded(context, poly, latest.name, given=not latest.body)
+        return depth >= 0 and unfolded != poly and self._holds(context, unfolded, depth)
 
 
 def _entries(context: Context, poly: Poly) -> Iterator[Atom]:

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
+from bpproof.kernel import matrices
+from bpproof.kernel.binders import is_bound
 from bpproof.kernel.context import NULL, Context, Rule
 from bpproof.kernel.definitions import Choice, ends
-from bpproof.kernel.expansions import EXPANSIONS, inverse_laws
+from bpproof.kernel.expansions import EXPANSIONS, Expansion, by_residues, inverse_laws, pythagoras
 from bpproof.kernel.factors import cleared
 from bpproof.kernel.gathering import divided, gathered
 from bpproof.kernel.guards import cases, decided
@@ -18,6 +21,7 @@ from bpproof.kernel.polynomials import GUARDS, ZERO, Atom, Monomial, Poly, Ratio
 from bpproof.kernel.powers import power
 from bpproof.kernel.sums import total
 from bpproof.kernel.theory import Theory
+from bpproof.model.integers import Linear
 
 
 class Step(NamedTuple):
@@ -89,14 +93,31 @@ class Goal:
         """`stop(e)` has the value of `e`. A goal is never differentiated, so nothing else is left of it."""
         return self._becomes(unwrapped(self.context, self.poly, "stop"), Step("stop"))
 
-    def expand(self, which: str, chosen: Choice | None = None) -> Goal:
-        """Write one kind of atom out; see `EXPANSIONS`."""
-        tag, expansion = EXPANSIONS[which]
-
+    def _expanded(self, kind: str, expansion: Expansion, step: Step) -> Goal:
         def rule(context: Context, atom: Atom, e: Rational) -> Poly | None:
-            return expansion(context, atom, e) if atom.kind == tag and (not chosen or chosen(context, atom)) else None
+            value = expansion(context, atom) if atom.kind == kind else None
+            return None if value is None else power(context, value, e)
 
-        return self._rewritten(tag, rule, Step(which))
+        return self._rewritten(kind, rule, step)
+
+    def expand(self, which: str) -> Goal:
+        """Write one kind of atom out; see `EXPANSIONS`."""
+        return self._expanded(*EXPANSIONS[which], Step(which))
+
+    def without_sines(self) -> Goal:
+        return self._rewritten("apply", pythagoras, Step("sin^2 + cos^2 = 1"))
+
+    def by_residues(self, modulus: int, axis: int) -> Goal:
+        return self._expanded("sum", partial(by_residues, modulus, axis), Step("residues", modulus))
+
+    def split_products(self, where: Callable[[Context, Atom], Linear | None]) -> Goal:
+        """Write out one factor of each product."""
+
+        def expansion(context: Context, atom: Atom) -> Poly | None:
+            k = where(context, atom)
+            return None if k is None or any(map(is_bound, k.free)) else matrices.split_at(context, atom, k)
+
+        return self._expanded("chain", expansion, Step("one factor"))
 
     # Equations
 
@@ -113,7 +134,7 @@ class Goal:
         """Add `A @ inv(A) = I` and its mirror image, for each matrix that the goal inverts."""
         laws = inverse_laws(self.context, self.poly)
         return replace(
-            self, equations=(*self.equations, *[Equation(law, "the definition of an inverse") for law in laws])
+            self, equations=(*self.equations, *[Equation(law, "inverse") for law in laws])
         )
 
     # Splitting
@@ -132,7 +153,7 @@ class Goal:
             if _breaks_a_law(context):
                 continue
             new = context.cases[len(self.context.cases) :]
-            ties = [Equation(law, "this case") for law in new if law.signs == NULL and not context.partial(law.poly)]
+            ties = [Equation(law, "case") for law in new if law.signs == NULL and not context.partial(law.poly)]
             result = self._solved(context, context.renewed(decided(self.poly, guard, context)), tactic, ties)
             if result.poly and all_or_nothing:
                 return self

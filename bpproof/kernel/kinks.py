@@ -41,7 +41,7 @@ def _differentiated(theory: Theory, sides: Sequence[terms.Term], own: Notes) -> 
     cone = network.cone(sides)
     bodies = {name: [clause.body for clause in network.clauses[name] if clause.body] for name in cone}
     parts = {name: [part for body in group for part in body.walk()] for name, group in {**bodies, "": sides}.items()}
-    kinked = {name for name, group in parts.items() if any(map(_is_kink, group))}
+    kinked = {name for name, group in parts.items() if any(map(is_kink, group))}
     if not kinked:
         return
     stopped = any(isinstance(part, terms.Stop) for group in parts.values() for part in group)
@@ -65,7 +65,7 @@ def _differentiated(theory: Theory, sides: Sequence[terms.Term], own: Notes) -> 
                 yield [kink for kink in (*inline, *named) if not tags.isdisjoint(kink.poly.tags) or not kink.poly]
 
 
-def _is_kink(term: terms.Term) -> bool:
+def is_kink(term: terms.Term) -> bool:
     return isinstance(term, (terms.Larger, terms.ValueTest)) or (
         isinstance(term, terms.Reduce) and term.operation == "max"
     )

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import reduce
 from itertools import combinations, islice
+from typing import Literal
 
 from bpproof.kernel.binders import is_bound, opened, renamed
 from bpproof.kernel.context import Context, Law, Signs, variables
-from bpproof.kernel.polynomials import Atom, Monomial, Poly, Rational, Unsupported, spend
+from bpproof.kernel.guards import given, rows_of
+from bpproof.kernel.polynomials import BRACKETS, Atom, Monomial, Poly, Rational, Unsupported, spend
 from bpproof.kernel.powers import power
-from bpproof.kernel.sums import regrouped, total
+from bpproof.kernel.sums import regrouped, split, total
 from bpproof.model.integers import Linear, Unknown
 
 MOST_MATCHES = 24
@@ -62,7 +65,7 @@ def _unified(wanted: frozenset[Unknown], pattern: Atom, target: Atom, values: Va
 
 def instance(context: Context, poly: Poly, values: Mapping[Unknown, Linear]) -> Poly:
     poly = context.substitute(poly, values)
-    return context.renewed(poly) if context.facts.solved else poly
+    return context.renewed(poly) if context.facts.solved or not poly.tags.isdisjoint(BRACKETS) else poly
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +76,8 @@ class Equation:
     """
 
     law: Law
-    reason: str
+    source: Literal["assumption", "lemma", "induction", "inverse", "case"]
+    name: str = ""
     unsure: frozenset[str] = frozenset()
 
     def applied(self, context: Context, poly: Poly, monomial: Monomial, head: Atom, share: Rational = 1) -> Poly:
@@ -81,18 +85,21 @@ class Equation:
 
         With `share` below 1 only that part is replaced: half of it turns `A[i,j]` into the mean of it and `A[j,i]`.
         """
-        degree = dict(monomial)[head]
-        cofactor = Poly({tuple([f for f in monomial if f[0] is not head]): self.law.poly.terms[monomial]})
+        degree, law = dict(monomial)[head], self.law
+        ranges, others = split(monomial, lambda atom: atom.kind == "ge")  # solve only where these brackets hold
+        cofactor = Poly({tuple([f for f in others if f[0] is not head]): law.poly.terms[monomial]})
         if degree < 1 or degree.denominator != 1 or context.partial(cofactor) or 0 in context.signs(cofactor):
             raise Unsupported("the equation cannot be solved for that factor")
-        solution = head.poly ** int(degree) - (self.law.poly * power(context, cofactor, -1)).scaled(Fraction(share))
+        law = replace(law, rows=(*law.rows, *rows_of(dict(ranges))))
+        known = reduce(lambda poly, guard: given(poly, guard, True), dict(ranges), law.poly)
+        solution = head.poly ** int(degree) - (known * power(context, cofactor, -1)).scaled(Fraction(share))
         names = {tag for tag in head.tags if tag[0] in "$@"}
 
         def direct(inner: Context, atom: Atom, e: Rational) -> Poly | None:
             if (atom.kind, atom.name) == (head.kind, head.name) and (
                 degree == 1 or (e.denominator == 1 and e >= degree)
             ):
-                for values in matches(inner, self.law, head.poly, atom.poly):
+                for values in matches(inner, law, head.poly, atom.poly):
                     if instance(inner, head.poly, values).atom is atom:
                         times, left = (e, 0) if degree == 1 else divmod(e, degree)
                         return power(inner, instance(inner, solution, values), times) * atom.poly ** int(left)

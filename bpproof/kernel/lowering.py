@@ -22,7 +22,7 @@ from bpproof.kernel.polynomials import (
     spend,
     tidy,
 )
-from bpproof.model import integers, terms
+from bpproof.model import terms
 from bpproof.model.elaborate import template
 from bpproof.model.functions import FUNCTIONS
 from bpproof.model.integers import Linear, Unknown
@@ -237,16 +237,7 @@ class Lowering:
         if term.operation == "sum":
             return matrices.summed(context, [low], [high], lambda inner, k: at(inner, k[0]))
         if term.operation == "prod":
-            one = integers.ONE
-            return matrices.chain(
-                context,
-                1,
-                low,
-                high,
-                lambda c, k: matrices.array(c, (one, one), lambda inner, _: at(inner, k)),
-                one,
-                one,
-            )
+            return matrices.scalar_product(context, low, high, at)
         if self.notes is not None:
             inner, (j, k) = context.fresh(2)
             everywhere = inner.under((j.linear - low, high - j.linear))

@@ -51,16 +51,20 @@ def entry_of(context: Context, binder: Atom, at: Sequence[Linear]) -> Poly:
     return inner.substitute(opened(binder, indices), dict(zip(indices, at, strict=True)))
 
 
+def transposed(context: Context, matrix: Atom) -> Atom:
+    return only(array(context, matrix.indices, lambda inner, at: entry_of(inner, matrix, at[::-1])))
+
+
 def _upright(context: Context, matrix: Poly) -> tuple[Poly, bool]:
     """The matrix or its transpose, the same for both, and whether it was transposed."""
     given = only(matrix)
-    other = only(array(context, given.indices, lambda inner, at: entry_of(inner, given, at[::-1])))
+    other = transposed(context, given)
     return (other.poly, True) if (role(other), other.key) < (role(given), given.key) else (matrix, False)
 
 
 def inverse(context: Context, matrix: Poly, i: Linear, j: Linear) -> Poly:
-    matrix, transposed = _upright(context, matrix)
-    return Atom("inverse", None, (j, i) if transposed else (i, j), (matrix,)).poly
+    matrix, turned = _upright(context, matrix)
+    return Atom("inverse", None, (j, i) if turned else (i, j), (matrix,)).poly
 
 
 def determinant(context: Context, matrix: Poly) -> Poly:
@@ -89,7 +93,14 @@ def chain(context: Context, direction: int, low: Linear, high: Linear, factor: F
         low, high = [n.substitute({k: end}) for end in (low, high)][::sign]
         old = (k.linear - n + k.linear * sign) * sign
         body, direction = inner.under((k.linear - low, high - k.linear)).substitute(body, {k: old}), direction * sign
+    if k not in body.free:
+        low, high, direction = ONE, high - low + 1, 1
     return closed("chain", direction, (low, high, i, j), (k,), body).poly
+
+
+def scalar_product(context: Context, low: Linear, high: Linear, factor: Factors) -> Poly:
+    """Scalars are 1 by 1 matrices."""
+    return chain(context, 1, low, high, lambda c, k: array(c, (ONE, ONE), lambda inner, _: factor(inner, k)), ONE, ONE)
 
 
 def part_of_chain(context: Context, atom: Atom, low: Linear, high: Linear, i: Linear, j: Linear) -> Poly:
@@ -110,9 +121,7 @@ def around(context: Context, atom: Atom, k: Linear, middle: Callable[[Context, P
     return over(context, matrix.indices, term)
 
 
-def peeled(context: Context, atom: Atom, at_high_end: bool) -> Poly:
-    """The chain with the factor at one end written out."""
-    low, high, i, j = atom.indices
-    empty = at_least_zero(context, low - high - 1) * is_zero(context, i - j)
-    rest = around(context.under((high - low,)), atom, high if at_high_end else low, lambda _, entry: entry)
-    return empty + at_least_zero(context, high - low) * rest
+def split_at(context: Context, atom: Atom, k: Linear) -> Poly | None:
+    """The chain with factor k written out, if k is surely in its range."""
+    inside = context.facts.entails(k - atom.indices[0]) and context.facts.entails(atom.indices[1] - k)
+    return around(context, atom, k, lambda _, entry: entry) if inside else None

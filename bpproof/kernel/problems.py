@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from bpproof.kernel.context import NULL, Context, Law
-from bpproof.kernel.goals import Goal, Step
+from bpproof.kernel.goals import Goal, Step, Tactic
 from bpproof.kernel.guards import brackets
-from bpproof.kernel.kinks import ties
+from bpproof.kernel.kinks import is_kink, ties
 from bpproof.kernel.laws import Equation, generalised
 from bpproof.kernel.lowering import Kink, Need, Notes, unwrapped
 from bpproof.kernel.polynomials import Poly, Unsupported, add, multiply
-from bpproof.kernel.theory import Theory, may_be_undefined
+from bpproof.kernel.theory import Theory
 from bpproof.model import terms
 from bpproof.model.integers import Unknown
 from bpproof.model.network import Identity, indices_of, rows_of
@@ -47,30 +47,22 @@ class Problem:
             raise Unsupported(
                 "the claim is about nothing: its ranges are always empty, or its assumptions contradict each other"
             )
-        self._origins: list[object] = []
-
-    def _difference(self, context: Context) -> Poly:
-        lower = self.theory.lowering(self.sides)
-        return lower(context, self.identity.left) - lower(context, self.identity.right)
 
     @cached_property
     def difference(self) -> Poly:
-        return self._difference(self.context)
+        lower = self.theory.lowering(self.sides)
+        return lower(self.context, self.identity.left) - lower(self.context, self.identity.right)
+
+    def _survey(self) -> Notes:
+        notes = Notes()
+        for side in self.sides:
+            self.theory.lowering(self.sides, notes)(self.context, side)
+        return notes
 
     @cached_property
     def notes(self) -> Notes:
-        notes = Notes()
-        if any(
-            may_be_undefined(side)
-            or any(
-                isinstance(p, (terms.Larger, terms.ValueTest, terms.Reduce)) and getattr(p, "operation", "max") == "max"
-                for p in side.walk()
-            )
-            for side in self.sides
-        ):
-            for side in self.sides:
-                self.theory.lowering(self.sides, notes)(self.context, side)
-        return notes
+        has_kinks = any(is_kink(part) for side in self.sides for part in side.walk())
+        return self._survey() if has_kinks or any(map(terms.may_be_undefined, self.sides)) else Notes()
 
     @cached_property
     def unsure(self) -> frozenset[str] | None:
@@ -80,13 +72,8 @@ class Problem:
         read = {part.name for side in self.sides for part in side.walk() if isinstance(part, terms.Ref)}
         return frozenset().union(*map(self.theory.unsure, read))
 
-    def goal(
-        self, lemmas: Sequence[Theorem] = (), in_domain: bool = False, induction: tuple[Unknown, int] | None = None
-    ) -> Goal:
-        """With `in_domain`, what both sides need in order to be defined is assumed.
-
-        With `induction=(l, step)`, so is the identity at `l + step`, where that is in its range.
-        """
+    def goal(self, lemmas: Sequence[Theorem] = (), in_domain: bool = False) -> Goal:
+        """With `in_domain`, what both sides need in order to be defined is assumed."""
         context, poly = self.context, self.difference
         if in_domain:
             context = replace(context, laws=(*context.laws, *self._domain()), memo={})
@@ -95,14 +82,10 @@ class Problem:
         alternatives = [cases for each in self.theory.hypotheses if (cases := each.cases) and len(cases) > 1]
         poly *= multiply(add([brackets(context, rows) for rows in cases]) for cases in alternatives)
         known = [theorem.lemma for theorem in lemmas if theorem.lemma and theorem.theory is self.theory]
-        assumed = [self._hypothesis(*induction)] if induction else []
-        self._origins.append(object())
-        return Goal(self.theory, context, poly, (*self.theory.equations, *known, *assumed), self._origins[-1])
+        return Goal(self.theory, context, poly, (*self.theory.equations, *known), self)
 
     def _domain(self) -> Iterator[Law]:
-        notes, seen = Notes(), Counter[str]()
-        for side in self.sides:
-            self.theory.lowering(self.sides, notes)(self.context, side)
+        notes, seen = self._survey(), Counter[str]()
         for context, entry in notes.reads:  # the list grows as definitions are followed
             seen[entry.name] += 1
             if self.theory.unsure(entry.name) and seen[entry.name] <= MOST_READS_OF_A_NAME:
@@ -123,31 +106,54 @@ class Problem:
                 poly = self.theory.definitions.unfolded(self.context, poly, name)
         return poly
 
-    def _hypothesis(self, index: Unknown, step: int) -> Equation:
-        """Sizes and earlier indices bound `index` at both ends and stay fixed, so the induction is well founded."""
+    def law(self, fixed: Collection[Unknown] = ()) -> Law:
+        """The identity for all indices but the fixed ones."""
         ranges = self.identity.ranges
-        if self.unsure is None or self.identity.hypotheses or not step or index not in indices_of(ranges):
-            raise Unsupported("induction needs a claim that is defined at every step, and has no condition of its own")
-        fixed = {index}
-        for each in reversed(ranges):
-            if each.index in fixed:
-                fixed |= each.low.free | each.high.free
-        law = generalised([i for i in indices_of(ranges) if i not in fixed], rows_of(ranges), self._exposed(), NULL)
-        rows = tuple([row.substitute({index: index.linear + step}) for row in law.rows])
-        poly = self.context.under(rows).substitute(law.poly, {index: index.linear + step})
-        return Equation(Law(law.variables, rows, poly, NULL), f"induction on {index}", self.unsure)
+        return generalised([i for i in indices_of(ranges) if i not in fixed], rows_of(ranges), self._exposed(), NULL)
 
     def theorem(self, goal: Goal) -> Theorem:
-        if not goal.closed or not any(goal.origin is origin for origin in self._origins):
+        return self._theorem(goal, self)
+
+    def _theorem(self, goal: Goal, origin: object) -> Theorem:
+        if not goal.closed or goal.origin is not origin:
             raise Unsupported("the goal is not closed, or belongs to another problem")
-        theory, ranges = self.theory, self.identity.ranges
-        unsure = sorted(
-            frozenset().union(*map(theory.unsure, theory.network.cone(self.sides))),
-            key=theory.network.order.position.__getitem__,
-        )
-        needs = theory.unmet([*(need for name in unsure for need in theory.survey(name)[0].needs), *self.notes.needs])
+        theory = self.theory
+        names = [name for name in theory.network.cone(self.sides) if name in theory.unsure(name)]
+        needs = theory.unmet([*(need for name in names for need in theory.survey(name)[0].needs), *self.notes.needs])
         lemma = None
         if self.unsure is not None and theory is self.shared:
-            law = generalised(indices_of(ranges), rows_of(ranges), self._exposed(), NULL)
-            lemma = Equation(law, f"the claim {self.name}", self.unsure)
+            lemma = Equation(self.law(), "lemma", self.name, self.unsure)
         return Theorem(theory, goal.steps, tuple(needs), tuple(ties(theory, self.sides, self.notes)), lemma)
+
+
+def by_induction(
+    claims: Sequence[tuple[Problem, Unknown]], side: int, lemmas: Sequence[Theorem], tactic: Tactic
+) -> list[Theorem] | None:
+    """Prove the identities together, each at its index, assuming them all at higher (side 1) or lower (-1) values.
+
+    The indices that bound that one stay fixed, so it has finitely many values and the induction is well founded.
+    """
+    theorems = []
+    for problem, index in claims:
+        assumed = [_hypothesis(other, own, index, side, together=len(claims) > 1) for other, own in claims]
+        if side not in (1, -1) or any(other.theory is not problem.theory for other, _ in claims):
+            raise Unsupported("an induction runs up or down, within one theory")
+        goal, origin = problem.goal(lemmas), object()
+        goal = tactic(replace(goal, equations=(*goal.equations, *assumed), origin=origin))
+        if not goal.closed:
+            return None
+        theorems.append(problem._theorem(goal, origin))
+    return theorems
+
+
+def _hypothesis(problem: Problem, own: Unknown, current: Unknown, side: int, together: bool) -> Equation:
+    ranges, fixed = problem.identity.ranges, set[Unknown]()
+    for each in reversed(ranges):
+        if each.index is own or each.index in fixed:
+            fixed |= each.low.free | each.high.free
+    if problem.unsure is None or problem.identity.hypotheses or own not in indices_of(ranges) or (together and fixed):
+        raise Unsupported("induction needs a claim that is defined at every step, and has no condition of its own")
+    law = problem.law(fixed)
+    variable = law.variables[[i for i in indices_of(ranges) if i not in fixed].index(own)]
+    beyond = (variable.linear - current.linear) * side - 1
+    return Equation(replace(law, rows=(*law.rows, beyond)), "induction", str(own), problem.unsure)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from contextvars import ContextVar
 from fractions import Fraction
 from functools import reduce
 from math import isfinite, lcm
@@ -16,6 +17,9 @@ from bpproof.kernel.polynomials import GUARDS, ONE, Atom, Monomial, Poly, Ration
 from bpproof.kernel.sums import shadow, within
 from bpproof.model.facts import Row, infeasible
 from bpproof.model.functions import FUNCTIONS
+
+DEEPEST = 4
+_nesting = ContextVar("nesting", default=0)
 
 
 class Quantities(Protocol):
@@ -136,7 +140,16 @@ def _ball(poly: Poly) -> Any:
 
 def _by_laws(context: Context, poly: Poly, quantities: Quantities) -> Signs:
     """Linear reasoning, in which each monomial is an unknown real."""
-    known = list(_instances(context, poly, quantities))
+    if _nesting.get() >= DEEPEST:  # the signs of a law's own monomials can lead back to that law, under a new index
+        return ANY
+    token = _nesting.set(_nesting.get() + 1)
+    try:
+        return _eliminated(context, poly, list(_instances(context, poly, quantities)))
+    finally:
+        _nesting.reset(token)
+
+
+def _eliminated(context: Context, poly: Poly, known: list[tuple[Poly, Signs]]) -> Signs:
     if not known and (len(poly.terms) == 1 or not any(atom.kind in ("apply", "whole", *GUARDS) for atom in poly.atoms)):
         return ANY
     possible = set(ANY)
@@ -155,13 +168,14 @@ def _instances(context: Context, poly: Poly, quantities: Quantities) -> Iterator
     laws = [*context.laws, *context.cases, *quantities.laws_of_maxima(context, poly)]
     target = poly
     for _ in range(3):
-        names = {tag for tag in target.tags if tag[0] == "$" or tag == "whole"}
-        related = [law for law in laws if not names.isdisjoint(law.poly.tags)]
-        laws = [law for law in laws if names.isdisjoint(law.poly.tags)]
+        heads = {(atom.kind, atom.name) for atom in target.atoms}
+        related = [law for law in laws if any((atom.kind, atom.name) in heads for atom in law.poly.atoms)]
+        laws = [law for law in laws if law not in related]
         found = [
-            (instance(context, law.poly, v), law.signs)
+            (other, law.signs)
             for law in related
-            for v in matches(context, law, law.poly, target)
+            for values in matches(context, law, law.poly, target)
+            if not set((other := instance(context, law.poly, values)).atoms).isdisjoint(target.atoms)
         ]
         yield from found
         if not found or not laws:

@@ -33,10 +33,14 @@ from bpproof.model.facts import negation
 from bpproof.model.integers import Linear, Unknown
 
 Indices = tuple[Unknown, ...]
+ROUNDS = 16
 
 
-def total(context: Context, indices: Indices, body: Poly, anchored: bool = False) -> Poly:
-    """The sum of `body` over all integer values of the indices, of which the context says nothing."""
+def total(context: Context, indices: Indices, body: Poly, anchored: bool = False, rounds: int = ROUNDS) -> Poly:
+    """The sum of `body` over all integer values of the indices, of which the context says nothing.
+
+    `anchored` and `rounds` only keep the search for a tidier form from going round in circles.
+    """
     if not indices:
         return body
     parts = []
@@ -46,7 +50,7 @@ def total(context: Context, indices: Indices, body: Poly, anchored: bool = False
             if a.kind not in GUARDS and a.free.isdisjoint(indices) and not context.theory.partial(a, e)
         ]  # fmt: skip
         inside = tuple([factor for factor in monomial if factor not in outside]) if outside else monomial
-        result = _total(context, indices, inside, anchored)
+        result = _total(context, indices, inside, anchored, rounds)
         parts.append(result * Poly({tuple(outside): c}) if outside else result.scaled(c))
     return add(parts)
 
@@ -72,7 +76,7 @@ def regrouped(context: Context, indices: Indices, body: Monomial, kept: Indices)
 
 
 @remembered
-def _total(context: Context, indices: Indices, body: Monomial, anchored: bool) -> Poly:
+def _total(context: Context, indices: Indices, body: Monomial, anchored: bool, rounds: int) -> Poly:
     spend(len(body))
     inner = context.including(indices)
     for atom, e in body:
@@ -91,9 +95,9 @@ def _total(context: Context, indices: Indices, body: Monomial, anchored: bool) -
                 return _without_floor(context, indices, body, unknown)
     if not anchored and (shift := _anchors(indices, rest)):
         return total(context, indices, inner.substitute(Poly({body: 1}), shift), anchored=True)
-    simpler = _under_guards(inner, region, rest)
+    simpler = _under_guards(inner, region, rest) if rounds else None
     if simpler is not None:
-        return total(context, indices, Poly({region: 1}) * simpler, anchored)
+        return total(context, indices, Poly({region: 1}) * simpler, anchored, rounds - 1)
     for step in (_counted, _cancelled):
         result = step(context, indices, region, rest)
         if result is not None:
@@ -120,18 +124,27 @@ def _region(context: Context, indices: Indices, ranges: Monomial) -> Monomial | 
     for row in rows:
         if (value := _solved(indices, row)) and context.facts.excludes([*rows, row - 1]):
             return value
-        for index in indices:  # a <= c * index <= b, with room for at most one multiple of c
-            c = -row.coefficient(index)
-            upper = row + index.linear * c
-            if c > 1 and upper.free.isdisjoint(indices):
-                if any(not (row + other).terms and (row + other).constant < c for other in rows):
-                    return {index: upper // c}
+    rough = [_without_labels(context, indices, row) for row in rows]
+    for row, index in ((row, index) for row in rough for index in indices):
+        c = -row.coefficient(index)
+        upper = row + index.linear * c
+        # a <= c * index <= b, with room for at most one multiple of c
+        narrow = (gap for other in rough if not (gap := row + other).terms and gap.constant < c)
+        if c > 1 and upper.free.isdisjoint(indices) and any(narrow):
+            return {index: upper // c}
     for atom in list(atoms):
         if atom.kind == "ge" and context.facts.excludes(
             [*rows_of(a for a in atoms if a is not atom), negation(atom.indices[0])]
         ):
             atoms.remove(atom)
     return tuple([(atom, 1) for atom in atoms])
+
+
+def _without_labels(context: Context, indices: Indices, row: Linear) -> Linear:
+    """A weaker row, in which each label that depends on the indices is at the end of its range that favours the row."""
+    labels = [(u, c) for u, c in row.terms if u.kind == "label" and not u.free.isdisjoint(indices)]
+    usable = [(u, c) for u, c in labels if context.facts.entails(u.indices[1] - u.indices[0])]
+    return sum([(u.indices[c > 0] - u.linear) * c for u, c in usable], row)
 
 
 def _is_a_wide_box(context: Context, indices: Indices, rows: list[Linear]) -> bool:
@@ -167,15 +180,24 @@ def _anchors(indices: Indices, factors: Monomial) -> dict[Unknown, Linear]:
         return {}
     values = {index: index.linear for index in indices}
     loose = list(indices)
-    for _, written in sorted(found, key=lambda each: (each[0], len(each[1].terms), each[1].constant)):
+    for _, written in sorted(found, key=lambda each: (_is_strided(each[1]), each[0], len(each[1].terms), each[1].constant)):
         n = written.substitute(values)
         for index in loose:
-            if (root := n.solve(index)) is not None:
-                step = {index: root + index.linear * n.coefficient(index)}
-                values = {i: value.substitute(step) for i, value in values.items()}
-                loose.remove(index)
-                break
+            c = n.coefficient(index)
+            if c > 1 and len(n.terms) == 1:  # it cannot be bare, but its offset can lie in 0..c-1
+                step = {index: index.linear - n.constant // c}
+            elif (root := n.solve(index)) is not None:
+                step = {index: root + index.linear * c}
+            else:
+                continue
+            values = {i: value.substitute(step) for i, value in values.items()}
+            loose.remove(index)
+            break
     return {index: value for index, value in values.items() if value is not index.linear}
+
+
+def _is_strided(n: Linear) -> bool:
+    return all(abs(c) > 1 for _, c in n.terms)
 
 
 def _under_guards(context: Context, ranges: Monomial, factors: Monomial) -> Poly | None:

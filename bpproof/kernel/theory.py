@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from fractions import Fraction
-from functools import lru_cache
 
 from bpproof.kernel import signs as sign_rules
 from bpproof.kernel.binders import opened
@@ -17,7 +16,6 @@ from bpproof.kernel.polynomials import Atom, Poly, Rational, constant
 from bpproof.kernel.rewriting import Rewriting
 from bpproof.model import terms
 from bpproof.model.facts import Facts
-from bpproof.model.functions import FUNCTIONS
 from bpproof.model.integers import Linear, Unknown
 from bpproof.model.network import Hypothesis, Network, facts_from, indices_of, rows_of
 
@@ -33,15 +31,16 @@ class Theory:
     ) -> None:
         self.network, self.hypotheses = network, (*network.hypotheses, *hypotheses)
         self._pinned = pinned(network, self.hypotheses)
-        self._start(Context(self, facts_from(Facts(), self.hypotheses).assume(rows_of(ranges))))
+        bare = Context(self, facts_from(Facts(), self.hypotheses).assume(rows_of(ranges)))
+        self.definitions = Definitions(network, bare)
+        self._start(bare)
         laws = [(law, each.text) for each in self.hypotheses for law in self._laws(each)]
         self._start(Context(self, self.root.facts, tuple(law for law, _ in laws if law.signs != NULL)))
-        self.equations = [Equation(law, f"the assumption {text}") for law, text in laws if law.signs == NULL]
+        self.equations = [Equation(law, "assumption", text) for law, text in laws if law.signs == NULL]
         """Assumed equalities stay out of contexts, because a derivative is taken before they apply."""
 
     def _start(self, root: Context) -> None:
-        self.root = root
-        self.definitions = getattr(self, "definitions", None) or Definitions(self.network, root)
+        self.root = self.definitions.root = root
         self.genericity = Genericity(self.definitions, self._pinned)
         self._surveys: dict[str, tuple[Notes, Signs]] = {}
         self._unsure: dict[str, frozenset[str]] = {}
@@ -152,26 +151,11 @@ class Theory:
         if name not in self._unsure:
             cone = self.network.order.upstream([name])
             risky = [
-                each for each in cone if any(c.body and may_be_undefined(c.body) for c in self.network.clauses[each])
+                each for each in cone if any(c.body and terms.may_be_undefined(c.body) for c in self.network.clauses[each])
             ]
             self._unsure[name] = frozenset(risky)  # the cautious answer, while the surveys ask this again
             self._unsure[name] = frozenset(each for each in risky if self.unmet(self.survey(each)[0].needs))
         return self._unsure[name]
-
-
-@lru_cache(maxsize=4096)
-def may_be_undefined(term: terms.Term) -> bool:
-    """Whether it holds an operation that is not defined for all reals, whatever that is applied to."""
-    return any(
-        isinstance(part, (terms.Inverse, terms.Det))
-        or (isinstance(part, terms.Apply) and FUNCTIONS[part.function].domain != "all")
-        or (isinstance(part, terms.Power) and not _is_natural(part.exponent))
-        for part in term.walk()
-    )
-
-
-def _is_natural(term: terms.Term) -> bool:
-    return isinstance(term, terms.Number) and term.value.denominator == 1 and term.value >= 0
 
 
 def _flat(values: object) -> Iterator[Fraction]:

@@ -282,7 +282,7 @@ class Elaborator(Subscripts):
         return Tensor(top.shape + bottom.shape, at)
 
     def _kron(self, here: Operations, i: sp.Basic, j: sp.Basic) -> Tensor:
-        return scalar(terms.kron(self.linear(i, here.scope), self.linear(j, here.scope)))
+        return scalar(terms.Where(terms.IndexTest("==", self.difference(i, j, here.scope)), terms.ONE, terms.ZERO))
 
     def _eye(self, here: Operations, n: sp.Basic) -> Tensor:
         return Tensor((self.linear(n, here.scope),) * 2, lambda i: terms.kron(*i))
@@ -296,7 +296,7 @@ class Elaborator(Subscripts):
         left, right = (e.rhs, e.lhs) if "<" in e.rel_op else (e.lhs, e.rhs)
         relation = e.rel_op.replace("<", ">")
         if self.is_integer(left, scope) and self.is_integer(right, scope):
-            return scalar(terms.IndexTest(relation, self.linear(left, scope) - self.linear(right, scope)))
+            return scalar(terms.IndexTest(relation, self.difference(left, right, scope)))
         return Operations(self, scope, e).entrywise(partial(terms.ValueTest, relation), self._all((left, right), scope))
 
     def _condition(self, e: sp.Basic, scope: Scope) -> Condition:

@@ -10,7 +10,7 @@ from functools import cached_property
 from math import gcd
 from typing import Any
 
-from bpproof.model.integers import Linear, Unknown, free_in
+from bpproof.model.integers import Linear, Unknown, free_in, integer
 
 Row = tuple[dict[Any, int], int, bool]
 """(coefficients, constant, strict): the linear form is >= 0, or > 0 if strict."""
@@ -81,6 +81,7 @@ class Facts:
         self.rows = rows
         self.solved = solved or {}
         self._entailed: dict[Linear, bool] = dict.fromkeys(rows, True)
+        self._quotients: dict[Unknown, Linear | None] = {}
         self._extended: dict[tuple[Linear, ...], Facts] = {}
 
     def assume(self, rows: Iterable[Linear]) -> Facts:
@@ -97,7 +98,21 @@ class Facts:
             value, before = value.substitute(self.solved), value
             if value is before:
                 break
-        return value
+        return value.map(self._simpler_quotient) if value.has_quotient else value
+
+    def _simpler_quotient(self, unknown: Unknown) -> Linear | None:
+        """`(k + 1) // 2` is 1 if k lies in 1..2, and is `k // 2` if k is even."""
+        if unknown.kind != "floor":
+            return None
+        if unknown not in self._quotients:
+            dividend = unknown.indices[0]
+            others = [integer(0), integer(1)]
+            others += [(dividend - dividend.constant) // unknown.name + c for c in (0, 1) if dividend.constant]
+            gaps = ((other, unknown.linear - other) for other in others)
+            same = (other for other, gap in gaps if self._refutes([gap - 1]) and self._refutes([negation(gap)]))
+            self._quotients[unknown] = None  # a label's range may ask this very question
+            self._quotients[unknown] = None if self.contradictory else next(same, None)
+        return self._quotients[unknown]
 
     def entails(self, row: Linear) -> bool:
         """Whether `row >= 0` certainly holds."""

@@ -77,12 +77,12 @@ _ROWS = [
     Function("cos", sp.cos, -sp.sin(t), r"\cos", "numpy.cos({t})", lambda x: x.cos(), parity="even"),
     Function(
         "erf", sp.erf, 2 * sp.exp(-(t**2)) / sp.sqrt(sp.pi), r"\operatorname{erf}",
-        "numpy.vectorize(math.erf, otypes=[float])({t})", lambda x: x.erf(),
-        bounds=(-1, 1), parity="odd", increasing=True,
+        "numpy.fromiter(map(math.erf, numpy.ravel({t}).tolist()), float).reshape(numpy.shape({t}))",
+        lambda x: x.erf(), bounds=(-1, 1), parity="odd", increasing=True,
     ),
     Function(
         "sigmoid", sigmoid, sigmoid(t) * (1 - sigmoid(t)), r"\operatorname{sigmoid}",
-        "numpy.exp(-numpy.logaddexp(0, -({t})))", _logistic,
+        "(e := numpy.exp(numpy.minimum({t}, 40.0))) / (1.0 + e)", _logistic,
         meaning=1 / (1 + sp.exp(-t)), bounds=(0, 1), increasing=True,
     ),
     Function(
@@ -90,11 +90,12 @@ _ROWS = [
         meaning=1 - 2 / (1 + sp.exp(2 * t)), bounds=(-1, 1), parity="odd", increasing=True,
     ),
     Function(
-        "softplus", softplus, sigmoid(t), r"\operatorname{softplus}", "numpy.logaddexp(0, {t})",
+        "softplus", softplus, sigmoid(t), r"\operatorname{softplus}",
+        "numpy.maximum({t}, 0.0) + numpy.log1p(numpy.exp(-numpy.abs({t})))",
         lambda x: (1 + x.exp()).log(), meaning=sp.log(1 + sp.exp(t)), bounds=(0, inf), increasing=True,
     ),
     Function(
-        "relu", relu, Where(t > 0, 1, 0), r"\operatorname{ReLU}", "numpy.maximum({t}, 0)", meaning=Maximum(t, 0)
+        "relu", relu, Where(t > 0, 1, 0), r"\operatorname{ReLU}", "numpy.maximum({t}, 0.0)", meaning=Maximum(t, 0)
     ),
     Function("abs", sp.Abs, Where(t > 0, 1, -1), r"\operatorname{abs}", "numpy.abs({t})", meaning=Maximum(t, -t)),
 ]  # fmt: skip

@@ -78,10 +78,11 @@ class Unknown:
 class Linear:
     """`constant + sum(coefficient * unknown)`, with integer coefficients."""
 
-    __slots__ = ("__weakref__", "constant", "free", "key", "terms")
+    __slots__ = ("__weakref__", "constant", "free", "has_quotient", "key", "terms")
     terms: tuple[tuple[Unknown, int], ...]
     constant: int
     free: frozenset[Unknown]
+    has_quotient: bool
     key: int
     _interned: WeakValueDictionary[Hashable, Linear] = WeakValueDictionary()
 
@@ -91,6 +92,7 @@ class Linear:
             self = cls._interned[terms, constant] = object.__new__(cls)
             self.terms, self.constant = terms, constant
             self.free = free_in(unknown for unknown, _ in terms)
+            self.has_quotient = any(unknown.kind == "floor" for unknown, _ in terms)
             # Doubled, because Python hashes -1 and -2 alike.
             self.key = hash((2 * constant, *[(unknown.key, 2 * c) for unknown, c in terms]))
         return self

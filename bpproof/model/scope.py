@@ -29,6 +29,8 @@ class Binder:
     index: Unknown
     bounds: tuple[Linear, Linear] | None = None
     axes: list[Use] = field(default_factory=list)
+    like: tuple[Linear, Linear] | None = None
+    """The range of a label that it is compared with."""
 
     @property
     def range(self) -> Range:

@@ -17,7 +17,7 @@ from bpproof.model.integers import ONE, Linear, Unknown, integer
 from bpproof.model.network import Doubt, Network
 from bpproof.model.scope import Binder, Cases, Obligation, Scope, Use, outside, unequal
 from bpproof.model.source import InputError
-from bpproof.model.statements import Loop, Statement
+from bpproof.model.statements import Claim, Loop, Statement
 from bpproof.model.terms import Range
 from bpproof.model.text import text
 
@@ -35,7 +35,8 @@ class Subscripts:
         """Indices that range over the whole statement."""
         self.obligations: list[Obligation] = []
         self._binders: dict[Unknown, Binder] = {}
-        self._serial = count()
+        # A claim's indices meet those of definitions and assumptions in one proof, so they are numbered apart.
+        self._serial = count(-1, -1) if isinstance(statement, Claim) else count()
 
     # Indices and their ranges
 
@@ -63,6 +64,8 @@ class Subscripts:
 
     def settle(self, binder: Binder, visible: Sequence[Binder]) -> None:
         """Give an index the range of the axes that it stands alone in, and require that these agree."""
+        if binder.bounds is None and not binder.axes:
+            binder.bounds = binder.like
         if binder.bounds is None:
             known = {each.index for each in (*self.free.values(), *visible)} - {binder.index}
             uses = [use for use in binder.axes if use.size.free <= known]
@@ -217,6 +220,14 @@ class Subscripts:
         elif not (binder and binder.bounds == (ONE, size)):
             self._require_inside(value, size, scope, node)
         return value
+
+    def difference(self, left: sp.Basic, right: sp.Basic, scope: Scope) -> Linear:
+        """For a comparison. An index in no axis, as `k` in `kron(k, y[i])`, ranges over the label that it meets."""
+        a, b = self.linear(left, scope), self.linear(right, scope)
+        for index, label in ((a.bare, b.bare), (b.bare, a.bare)):
+            if index in self._binders and label and label.kind == "label":
+                self._binders[index].like = label.indices[0], label.indices[1]
+        return a - b
 
     # Fit
 

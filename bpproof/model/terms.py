@@ -9,8 +9,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import lru_cache
 from typing import Literal
 
+from bpproof.model.functions import FUNCTIONS
 from bpproof.model.integers import Linear, Unknown
 
 Relation = Literal[">", ">=", "==", "!="]
@@ -263,6 +265,21 @@ def _fields(term: Term) -> Iterator[object]:
     for part in term.walk():
         for value in vars(part).values():
             yield from value if isinstance(value, tuple) else (value,)
+
+
+@lru_cache(maxsize=4096)
+def may_be_undefined(term: Term) -> bool:
+    """Whether it holds an operation that is not defined for all reals, whatever that is applied to."""
+    return any(
+        isinstance(part, (Inverse, Det))
+        or (isinstance(part, Apply) and FUNCTIONS[part.function].domain != "all")
+        or (isinstance(part, Power) and not _is_natural(part.exponent))
+        for part in term.walk()
+    )
+
+
+def _is_natural(term: Term) -> bool:
+    return isinstance(term, Number) and term.value.denominator == 1 and term.value >= 0
 
 
 def as_test(term: Term) -> Test:

@@ -7,7 +7,9 @@ from functools import partial
 
 from bpproof.kernel.binders import is_bound, opened, renamed_atom, role
 from bpproof.kernel.context import Context
+from bpproof.kernel.gathering import centring
 from bpproof.kernel.goals import Goal
+from bpproof.kernel.guards import is_zero
 from bpproof.kernel.polynomials import BRACKETS, GUARDS, Atom, Poly
 from bpproof.model.integers import Unknown
 from bpproof.prove.equations import settled
@@ -21,7 +23,7 @@ def algebra(goal: Goal, depth: int = DEEPEST) -> Goal:
     goal = _cancel_in_sums(settled(goal))
     if goal.closed:
         return goal
-    guard = next_guard(goal.poly)
+    guard = _case_of_maximum(goal) or next_guard(goal.poly)
     if guard:
         return goal.by_cases(guard, partial(algebra, depth=depth))
     if any(atom.kind == "base" for atom in goal.poly.atoms):
@@ -39,13 +41,27 @@ def next_guard(poly: Poly) -> Atom | None:
     return min(guards, key=lambda atom: (atom.kind not in BRACKETS, len(atom.tags)), default=None)
 
 
-def _opened_sums(context: Context, poly: Poly) -> Iterator[tuple[tuple[Unknown, ...], Poly]]:
+def _case_of_maximum(goal: Goal) -> Atom | None:
+    """If a short maximum meets comparisons, the guard that its first term is the largest."""
+    if "pos" not in goal.poly.tags:
+        return None
+    labels = (u for atom in goal.poly.walk() for n in atom.indices for u in n.unknowns() if u.kind == "label")
+    for label in (u for u in labels if isinstance(u.name, tuple) and u.free <= goal.poly.free):
+        low, high = label.indices[:2]
+        for value in range((high - low).constant + 1) if not (high - low).terms and (high - low).constant < 4 else ():
+            if guard := is_zero(goal.context, label.linear - low - value).atom:
+                return guard
+    return None
+
+
+def opened_sums(context: Context, poly: Poly) -> Iterator[tuple[tuple[Unknown, ...], Poly]]:
     for atom in {atom: None for monomial in poly.terms for atom, e in monomial if atom.kind == "sum" and e >= 1}:
         indices = context.fresh(2 * atom.binds)[1][atom.binds :]
         yield indices, opened(atom, indices)
 
 
 def as_anchor(context: Context, atom: Atom, indices: tuple[Unknown, ...]) -> tuple[Atom, int]:
+    atom = context.including(indices).substitute(atom.poly, centring(atom, indices)).atom or atom
     own = sorted([index for index in indices if index in atom.free], key=lambda index: role(atom, index))
     return renamed_atom(atom, dict(zip(own, context.fresh(len(own))[1], strict=True))), len(own)
 
@@ -54,7 +70,7 @@ def _cancel_in_sums(goal: Goal) -> Goal:
     while "base" in goal.poly.tags:
         denominators = {
             as_anchor(goal.context, atom, indices): None
-            for indices, body in _opened_sums(goal.context, goal.poly)
+            for indices, body in opened_sums(goal.context, goal.poly)
             for monomial in body.terms
             for atom, e in monomial
             if atom.kind == "base" and e < 0 and not atom.free.isdisjoint(indices)
@@ -86,7 +102,7 @@ def _is_awkward(atom: Atom, e: object, indices: tuple[Unknown, ...]) -> bool:
 def anchors(context: Context, poly: Poly) -> list[tuple[Atom, int]]:
     """Atoms that tell the indices of the awkward factors apart from the others."""
     found: dict[tuple[Atom, int], None] = {}
-    for indices, body in _opened_sums(context, poly):
+    for indices, body in opened_sums(context, poly):
         leaves = [a for a in body.walk() if a.kind in ("entry", "slope", "whole") and not any(map(is_bound, a.free))]
         for monomial in body.terms:
             for atom, e in monomial:

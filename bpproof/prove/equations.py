@@ -24,25 +24,24 @@ class Head(NamedTuple):
 
 
 def is_lemma(equation: Equation) -> bool:
-    return equation.reason.startswith("the claim")
+    return equation.source == "lemma"
 
 
 @lru_cache(maxsize=1024)
 def head_of(equation: Equation, order: Order) -> Head | None:
     """The factor to solve for: the one that would otherwise be unfolded first."""
     poly = equation.law.poly
-    inductive = equation.reason.startswith("induction")
+    inductive = equation.source == "induction"
     subjects = {name for atom in poly.walk() if atom.kind == "slope" for name in order.upstream([ends(atom)[0].name])}
     candidates = []
     for monomial in poly.terms:
-        main = [(atom, e) for atom, e in monomial if atom.kind not in ("whole", "pi", "prime")]
+        main = [(atom, e) for atom, e in monomial if atom.kind not in ("whole", "pi", "prime", "ge")]
         if len(main) == 1 and main[0][1] >= 1 and main[0][1].denominator == 1 and not main[0][0].protects:
             atom, e = main[0]
             if set(equation.law.variables) <= atom.free and not any(
                 atom in arg.walk() for a in poly.atoms for arg in a.args
             ):
-                moves = not inductive or bool(atom.free - set(equation.law.variables))
-                candidates.append(((moves, *_urgency(atom, order, subjects, inductive), e), monomial, atom))
+                candidates.append(((*_urgency(atom, order, subjects, inductive), e), monomial, atom))
     if not candidates:
         return None
     rank, monomial, atom = max(candidates, key=lambda candidate: candidate[0])

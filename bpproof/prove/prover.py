@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
+from functools import partial
 
 from bpproof.kernel.context import NONNEGATIVE, NONZERO, POSITIVE
-from bpproof.kernel.goals import Goal, Step, Tactic
+from bpproof.kernel.goals import Goal, Step
 from bpproof.kernel.laws import Equation
-from bpproof.kernel.polynomials import Atom, OutOfBudget, Unsupported, budget
-from bpproof.kernel.problems import Problem, Theorem
+from bpproof.kernel.polynomials import Atom, OutOfBudget, Unsupported, budget, spend
+from bpproof.kernel.problems import Problem, Theorem, by_induction
 from bpproof.kernel.theory import Theory
 from bpproof.model import terms
 from bpproof.model.integers import Unknown
@@ -20,6 +21,7 @@ from bpproof.prove.readback import Readback
 from bpproof.prove.unfolding import Search
 
 LONGEST_LEFTOVER = 6
+OUT_OF_STEPS = "the search used up its budget of steps"
 
 
 class Effort(Enum):
@@ -27,7 +29,11 @@ class Effort(Enum):
 
     GLANCE = 2_500
     FULL = 30_000
-    UTMOST = 400_000
+    UTMOST = 300_000
+
+
+_DEPTHS = {Effort.GLANCE: (2, 1), Effort.FULL: (3, 3), Effort.UTMOST: (4, 12)}
+"""How many members of a recurrence to unfold, and the search's patience."""
 
 
 @dataclass(frozen=True)
@@ -68,56 +74,72 @@ class Prover:
 
     def attempt(self, identity: Identity, name: str, effort: Effort, plain: bool = False) -> Proof | NoProof:
         """One round of searches. A `plain` one does without induction and the conditions for being defined."""
+        return self._guarded(effort, lambda: self._search(self._problem(identity, name), effort, plain))
+
+    def together(self, identities: Sequence[tuple[Identity, str]], effort: Effort) -> Proof | NoProof:
+        """Prove several identities by one induction, as recurrences that feed each other need."""
+
+        def search() -> list[Theorem] | NoProof:
+            problems = [self._problem(*each) for each in identities]
+            claims = [(problem, problem.identity.ranges[0].index) for problem in problems]
+            found = (by_induction(claims, side, self.theorems, Search(members=2, patience=4).step_first) for side in (1, -1))
+            return next(filter(None, found), NoProof("no induction was found"))
+
+        return self._guarded(effort, search)
+
+    def _problem(self, identity: Identity, name: str) -> Problem:
+        self._theory = self._theory or Theory(self.network)
+        return Problem(self._theory, identity, name)
+
+    def _guarded(self, effort: Effort, search: Callable[[], list[Theorem] | NoProof]) -> Proof | NoProof:
         try:
             with budget(3 * effort.value + 50_000):
-                self._theory = self._theory or Theory(self.network)
-                problem = Problem(self._theory, identity, name)
-                found = self._search(problem, effort, plain or effort is Effort.GLANCE)
-                if isinstance(found, NoProof):
-                    return found
-                theorem = problem.theorem(found)
+                found = search()
         except Unsupported as error:
             return NoProof(str(error), final=True)
         except OutOfBudget:
-            return NoProof("the search used up its budget of steps")
+            return NoProof(OUT_OF_STEPS)
         except RecursionError:
             return NoProof("the formulas are nested too deeply for the kernel", final=True)
-        self.theorems.append(theorem)
-        return self._described(theorem)
+        if isinstance(found, NoProof):
+            return found
+        self.theorems += found
+        return self._described(found[0])
 
-    def _search(self, problem: Problem, effort: Effort, plain: bool) -> Goal | NoProof:
+    def _search(self, problem: Problem, effort: Effort, plain: bool) -> list[Theorem] | NoProof:
         leftovers: list[Goal] = []
-        for goal, tactic in self._plans(problem, effort, plain):
+        for plan in self._plans(problem, effort, plain or effort is Effort.GLANCE):
             try:
                 with budget(effort.value):
-                    result = tactic(goal)
+                    result = plan()
             except OutOfBudget:
+                spend(0)  # raises again if an outer budget is what ran out
                 continue
-            if result.closed:
+            if isinstance(result, Goal):
+                if result.closed:
+                    return [problem.theorem(result)]
+                leftovers.append(result)
+            elif result:
                 return result
-            leftovers.append(result)
-        return NoProof(self._leftover(leftovers[0]) if leftovers else "the search used up its budget of steps")
+        return NoProof(self._leftover(leftovers[0]) if leftovers else OUT_OF_STEPS)
 
-    def _plans(self, problem: Problem, effort: Effort, plain: bool) -> Iterator[tuple[Goal, Tactic]]:
-        search = Search(members=4, patience=10) if effort is Effort.UTMOST else Search()
-        goal = problem.goal(self.theorems)
-        yield goal, search
-        inductions = [] if plain else list(_inductions(problem))
-        for step in inductions[:1]:
-            yield problem.goal(self.theorems, induction=step), replace(search, members=2).step_first
+    def _plans(self, problem: Problem, effort: Effort, plain: bool) -> Iterator[Callable[[], Goal | list[Theorem] | None]]:
+        search = Search(*_DEPTHS[effort])
+        short, forward = replace(search, members=2), replace(search, members=2, forward=True)
+        inductions = [] if plain else [([(problem, index)], side) for index, side in _inductions(problem)]
+        first = inductions[:1] if _spans_many_members(problem) else []
+        yield from (partial(by_induction, *each, self.theorems, short.step_first) for each in first)
+        yield lambda: search(problem.goal(self.theorems))
         if self.theorems and effort is not Effort.GLANCE:  # lemmas can also hurt
-            yield problem.goal(), search
+            yield lambda: search(problem.goal())
         if plain:
             return
         if problem.unsure != frozenset():
-            yield problem.goal(in_domain=True), search
-        for step in inductions:
-            yield problem.goal(induction=step), replace(search, members=2).step_first
+            yield lambda: search(problem.goal(in_domain=True))
+        yield from (partial(by_induction, *each, (), short.step_first) for each in inductions)
         if any(self.network.order.direction.values()):
-            forward = replace(search, members=2, forward=True)
-            yield problem.goal(), forward
-            for step in inductions:
-                yield problem.goal(induction=step), forward.step_first
+            yield lambda: forward(problem.goal())
+            yield from (partial(by_induction, *each, (), forward.step_first) for each in inductions)
 
     def _leftover(self, goal: Goal) -> str:
         count = len(goal.poly.terms)
@@ -147,6 +169,15 @@ def _inductions(problem: Problem) -> Iterator[tuple[Unknown, int]]:
             yield from ((each.index, step) for step in ((1, -1) if downward_first else (-1, 1)))
 
 
+def _spans_many_members(problem: Problem) -> bool:
+    """Whether a sum, a product or a backward recurrence links members far apart, which no fixed unfolding can."""
+    parts = [part for side in problem.sides for part in side.walk()]
+    members = {i for p in parts if isinstance(p, terms.Ref) and p.member is not None for i in p.member.free}
+    runs = [p.over for p in parts if isinstance(p, (terms.Reduce, terms.Chain))]
+    downward = any(problem.theory.network.order.direction[p.name] < 0 for p in parts if isinstance(p, terms.Ref))
+    return downward or any(members & (run.low.free | run.high.free) for run in runs)
+
+
 _RULES = {
     "definition": "the definition of {}",
     "value": "the given value of {}",
@@ -154,20 +185,27 @@ _RULES = {
     "chain rule forward": "the chain rule, through the definition of {}",
     "stop": "stop(e) has the value of e",
     "cases": "cases on {}",
-    "equation": "{}",
+    "assumption": "the assumption {}",
+    "lemma": "the claim {}",
+    "induction": "induction on {}",
+    "inverse": "A @ inv(A) = I",
+    "case": "the equality that defines a case",
     "denominators": "a common denominator",
     "cancel": "cancelling a denominator",
     "one sum": "comparing sums term by term",
     "functions": "sigmoid, tanh and softplus in terms of exp",
-    "trigonometry": "the identities of sin and cos",
+    "addition formulas": "the addition formulas of sin and cos",
     "short sums": "writing out short sums",
-    "lowest factor": "splitting a factor off a product",
-    "highest factor": "splitting a factor off a product",
+    "residues": "splitting a sum by the remainder modulo {}",
+    "determinants": "the laws of determinants",
+    "inverses": "the laws of inverses",
+    "products": "the laws of products",
+    "one factor": "splitting a factor off a product",
 }
 
 
 def _rule(step: Step, read: Readback) -> str:
-    subject = step.subject
-    if isinstance(subject, Atom):
-        subject = text(read.condition(subject))
-    return _RULES[step.rule].format(subject.reason if isinstance(subject, Equation) else subject)
+    rule, subject = step
+    if isinstance(subject, Equation):
+        rule, subject = subject.source, subject.name
+    return _RULES.get(rule, rule).format(text(read.condition(subject)) if isinstance(subject, Atom) else subject)

@@ -17,8 +17,9 @@ from bpproof.kernel.laws import Equation
 from bpproof.kernel.polynomials import Atom, Monomial, OutOfBudget, Poly, budget, spend
 from bpproof.model import terms
 from bpproof.model.integers import Linear
-from bpproof.prove.algebra import algebra
+from bpproof.prove.algebra import algebra, as_anchor, opened_sums
 from bpproof.prove.equations import head_of, is_lemma, settled, used
+from bpproof.prove.finishing import finish, with_products_aligned
 
 GLANCE = 40
 """Steps for each term of a part of a goal, to see whether it cancels by itself."""
@@ -61,9 +62,10 @@ def attempt(goal: Goal, steps: int, tactic: Tactic) -> Goal:
 class Search:
     members: int = 3
     """How many members of a recurrence to unfold."""
-    forward: bool = False
     patience: int = 1
+    forward: bool = False
     slopes_unfolded: int = 0
+    under_a_sum: bool = False
     new_layers: frozenset[Layer] = frozenset()
     """Slopes that all came out of one earlier slope. Their terms are unlikely to cancel among themselves."""
 
@@ -75,6 +77,10 @@ class Search:
             layer, forward = search._next_slope(goal)
             if layer is None:
                 return search.values(goal)
+            if layer.member is None and goal.theory.network.order.direction[layer.name] and not search.under_a_sum:
+                search = replace(search, under_a_sum=True)
+                if (result := search._member_by_member(goal)).closed:
+                    return result
             if not forward and layer not in search.new_layers and sum(map(layer.is_in, goal.poly.terms)) > 1:
                 goal, before = goal.on_part(layer.is_in, search._glance), goal
                 if goal is not before:
@@ -89,9 +95,17 @@ class Search:
                 goal = goal.chain_rule(layer.name, layer.has, forward)
             if goal is before:
                 return search.values(goal)
-            if self.patience == 1:
+            if self.patience < 10:
                 old, made = _layers(goal, before.poly), _layers(goal, goal.poly - before.poly)
                 search = replace(search, new_layers=(search.new_layers - made) | (made - old))
+        return goal
+
+    def _member_by_member(self, goal: Goal) -> Goal:
+        """For shared weights, where the goal is a sum over time: prove it at each time."""
+        for anchor in _member_anchors(goal)[:2]:
+            steps = self.patience * (4000 + 1000 * len(goal.poly.terms))
+            if (result := attempt(goal, steps, partial(Goal.under_sum, anchor=anchor, count=1, tactic=self))).closed:
+                return result
         return goal
 
     def _glance(self, part: Goal) -> Goal:
@@ -115,7 +129,7 @@ class Search:
         """
         order = goal.theory.network.order
         if "chain" in goal.poly.tags and not kept:
-            goal = _peeled(goal)
+            goal = with_products_aligned(goal)
         while not (goal := settled(goal)).closed:
             entries = [atom for atom in _defined_entries(goal) if atom.name not in kept]
             if not entries:
@@ -125,7 +139,7 @@ class Search:
                 stage = order.stages[order.position[layer.name][0]]
                 return self._recurrence(goal, stage, kept, self.members * len(stage))
             steps = self.patience * (2000 + 300 * len(goal.poly.terms))
-            if hopeful is not False and _is_in_every_term(goal, layer.name):
+            if hopeful is not False and _terms_with(goal, layer.name) == len(goal.poly.terms):
                 if hopeful:
                     kept |= {layer.name}
                     continue
@@ -142,37 +156,52 @@ class Search:
         return goal
 
     def _recurrence(self, goal: Goal, stage: list[str], kept: frozenset[str], steps: int) -> Goal:
-        """Try the other names with the recurrence unfolded less, and then more."""
-        if guard := _guard_on_members(goal):
-            return goal.by_cases(guard, partial(self._recurrence, stage=stage, kept=kept, steps=steps))
-        entries = [atom for atom in _defined_entries(goal) if atom.name in stage]
-        if not steps or not entries:
-            return self.values(goal, kept.union(stage))
-        layer = _extreme(goal, entries, latest=True)
-        # A name in one term alone cannot cancel as it is.
-        if sum(any(f"${layer.name}" in atom.tags for atom, _ in monomial) for monomial in goal.poly.terms) > 1:
-            effort = self.patience * (2000 + 300 * len(goal.poly.terms))
-            if (result := attempt(goal, effort, partial(self.values, kept=kept.union(stage)))).closed:
-                return result
-        further = _by_lemma(goal, "entry", layer.name)
-        further = settled(goal.unfold(layer.name, layer.has) if further is goal else further)
-        if "slope" in further.poly.tags and "slope" not in goal.poly.tags:
-            further = replace(self, members=self.members - 1)(further) if self.members else further
-        elif not further.closed:
-            further = self._recurrence(further, stage, kept, steps - 1)
-        return further if further.closed else goal
+        """Unfold a recurrence for some steps. If that alone is not enough, try the other names at each of them."""
+        states = []
+        while not (goal := settled(goal)).closed:
+            if guard := _guard_on_members(goal):
+                result = goal.by_cases(guard, partial(self._recurrence, stage=stage, kept=kept, steps=steps))
+                if result.closed:
+                    return result
+                break
+            entries = [atom for atom in _defined_entries(goal) if atom.name in stage]
+            layer = _extreme(goal, entries, latest=True) if entries and steps else None
+            if layer is None or _terms_with(goal, layer.name) > 1:  # in one term alone, it cannot cancel as it is
+                states.append(goal)
+            if layer is None:
+                break
+            further, steps = _by_lemma(goal, "entry", layer.name), steps - 1
+            goal, before = goal.unfold(layer.name, layer.has) if further is goal else further, goal
+            if "slope" in goal.poly.tags and "slope" not in before.poly.tags and self.members:
+                return replace(self, members=self.members - 1)(goal)
+        return goal if goal.closed else next((r for g in states if (r := self._try_rest(g, kept.union(stage))).closed), (states or [goal])[0])
 
-    def step_first(self, goal: Goal) -> Goal:
-        """For an induction: take one step in each recurrence that no slope depends on, to reach the hypothesis."""
-        goal, order = _without_derivative_names(goal), goal.theory.network.order
+    def _try_rest(self, goal: Goal, kept: frozenset[str]) -> Goal:
+        return attempt(goal, self.patience * (2000 + 300 * len(goal.poly.terms)), partial(self.values, kept=kept))
+
+    def step_first(self, goal: Goal, steps: int | None = None) -> Goal:
+        """For an induction: unfold each recurrence that no slope depends on, until the hypothesis takes it away."""
+        goal, order = settled(_without_derivative_names(goal)), goal.theory.network.order
+        if guard := _guard_on_members(goal):
+            return goal.by_cases(guard, partial(self.step_first, steps=steps))
         subjects = set(order.upstream(ends(atom)[0].name for atom in goal.poly.walk() if atom.kind == "slope"))
-        for atom in [
-            a for a in _defined_entries(goal) if subjects and order.direction[a.name] and a.name not in subjects
-        ]:
-            stage = order.stages[order.position[atom.name][0]]
-            for name in reversed(stage):
-                goal = goal.unfold(name, Layer(name, atom.indices[0]).has)
-        return self(goal)
+        entries = [a for a in _defined_entries(goal) if subjects and order.direction[a.name] and a.name not in subjects]
+        if not entries or steps == 0:
+            return self(goal)
+        layer = _extreme(goal, entries, latest=True)
+        steps = 2 * len(order.stages[order.position[layer.name][0]]) if steps is None else steps
+        return self.step_first(goal.unfold(layer.name, layer.has), steps - 1)
+
+
+def _member_anchors(goal: Goal) -> list[Atom]:
+    """Entries of a family that every term sums over, by the member alone."""
+    is_family, found = goal.theory.network.is_family, {}
+    for indices, body in opened_sums(goal.context, goal.poly):
+        for atom in (atom for atom in body.walk() if atom.kind == "entry" and is_family(atom.name)):
+            own = atom.free.intersection(indices)
+            if len(own) == 1 and own <= atom.indices[0].free and not any(map(is_bound, atom.free)):
+                found[as_anchor(goal.context, atom, indices)[0]] = None
+    return [atom for atom in found if _terms_with(goal, atom.name) == len(goal.poly.terms)]
 
 
 def _defined_entries(goal: Goal) -> list[Atom]:
@@ -252,70 +281,12 @@ def _layers(goal: Goal, poly: Poly) -> frozenset[Layer]:
     return frozenset(Layer(p.name, p.indices[0] if direction[p.name] and not _is_summed(p) else None) for p in places)
 
 
-def _is_in_every_term(goal: Goal, name: str) -> bool:
-    return all(any(f"${name}" in atom.tags for atom, _ in monomial) for monomial in goal.poly.terms)
+def _terms_with(goal: Goal, name: str) -> int:
+    return sum(any(f"${name}" in atom.tags for atom, _ in monomial) for monomial in goal.poly.terms)
 
 
 def _looks_ripe(goal: Goal, name: str) -> bool:
     """Whether algebra might close the goal before this name is unfolded. It cannot if the name is in one term alone."""
-    count = sum(any(f"${name}" in atom.tags for atom, _ in monomial) for monomial in goal.poly.terms)
-    return count > 1 and not goal.poly.tags.isdisjoint(("base", "branch"))
+    return _terms_with(goal, name) > 1 and not goal.poly.tags.isdisjoint(("base", "branch"))
 
 
-def finish(goal: Goal) -> Goal:
-    """With nothing left to unfold: algebra, then each way of writing things out."""
-    result = algebra(goal)
-    for move in (_with_inverses, _functions, _given_values, _short_sums, _functions, _in_arguments):
-        if result.closed:
-            break
-        goal, before = move(goal), goal
-        result = result if goal is before else algebra(goal)
-    return result
-
-
-def _repeated(goal: Goal, move: Tactic, most: int = 12) -> Goal:
-    for _ in range(most):
-        goal, before = move(goal), goal
-        if goal is before:
-            break
-    return goal
-
-
-def _with_inverses(goal: Goal) -> Goal:
-    return settled(goal.with_inverses()) if "inverse" in goal.poly.tags else goal
-
-
-def _functions(goal: Goal) -> Goal:
-    return _repeated(goal, lambda g: g.expand("functions").expand("trigonometry"))
-
-
-def _short_sums(goal: Goal) -> Goal:
-    return _repeated(goal, lambda g: g.expand("short sums"))
-
-
-def _given_values(goal: Goal) -> Goal:
-    for name, clauses in goal.theory.network.clauses.items():
-        if f"${name}" in goal.poly.tags and any(clause.value is not None for clause in clauses):
-            goal = goal.unfold(name, given=True)
-    return goal
-
-
-def _in_arguments(goal: Goal) -> Goal:
-    return goal.in_arguments(algebra)
-
-
-def _peeled(goal: Goal) -> Goal:
-    """Where one product has a factor or two more than another at one end, write those out."""
-
-    def step(goal: Goal) -> Goal:
-        chains = [atom for atom in goal.poly.walk() if atom.kind == "chain"]
-        for atom in chains:
-            low, high = atom.indices[:2]
-            is_short = not (high - low).terms
-            for which, end, side in (("lowest factor", 0, 1), ("highest factor", 1, -1)):
-                gaps = [(other.indices[end] - atom.indices[end]) * side for other in chains]
-                if is_short or any(not gap.terms and gap.constant > 0 for gap in gaps):
-                    return goal.expand(which, lambda _, a, atom=atom: a.indices[:2] == atom.indices[:2])  # type: ignore[misc]
-        return goal
-
-    return _repeated(goal, step)
