@@ -1,0 +1,342 @@
+"""From the index form of a formula to code that computes all its entries at once."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from fractions import Fraction
+from functools import reduce
+from operator import mul
+
+from bpproof.model import terms as T
+from bpproof.model.functions import FUNCTIONS
+from bpproof.model.integers import Linear, Unknown
+from bpproof.model.network import Clause
+from bpproof.model.source import InputError
+from bpproof.model.terms import Range, Term
+from bpproof.numeric import products, slopes
+from bpproof.numeric.code import EMPTY_DICT, Code, call, infix, subscript
+from bpproof.numeric.fields import MINUS_INFINITY, NOUGHT, UNIT, Axes, Field, constant
+from bpproof.numeric.places import Place
+from bpproof.numeric.products import Product
+
+_NEUTRAL = {"sum": NOUGHT, "prod": UNIT, "max": MINUS_INFINITY}
+
+
+def function_name(name: str) -> str:
+    """NumPy's name for a row of the table of functions, or else the row's own, which the program defines."""
+    plain = re.fullmatch(r"([\w.]+)\(\{t\}\)", FUNCTIONS[name].numpy)
+    return plain[1] if plain else name
+
+
+def value(term: Term, at: Place) -> Field:
+    return products.multiplied(product(term, at), at)
+
+
+def array(axes: Sequence[Range], body: Term, at: Place) -> tuple[Code, Axes]:
+    """Code for a whole tensor, and the open indices that it has axes for in front of its own."""
+    x, inside, own = _over_axes(axes, body, at)
+    batch = at.in_order(x.axes)
+    return inside.full(x, batch + own) if batch + own else (at.real(x) if x.code.is_Number else x).code, batch
+
+
+def _over_axes(axes: Sequence[Range], body: Term, at: Place) -> tuple[Field, Place, Axes]:
+    if not axes:
+        return value(body, at), at, ()
+    outside, index, _ = at.along(axes[0])
+    if not _needs_loop(axes[0].index, body):
+        x, inside, rest = _over_axes(axes[1:], body, outside)
+        return x, inside, (index, *rest)
+    rows = at.variables.names.new("rows")
+    at.block.assign(rows, EMPTY_DICT)
+    looped, close = at.loop(axes[0])
+    row, inside, rest = _over_axes(axes[1:], body, looped)
+    looped.block.assign(subscript(rows, looped.number(looped(axes[0].index.linear))), row.code)
+    close()
+    for axis in axes[1:]:
+        outside, _, _ = outside.along(axis)
+    renamed = dict(zip(rest, list(outside.lengths)[len(at.lengths) + 1 :], strict=True))
+    stack = at.field(call("stacked", rows), (index, *(renamed.get(i, i) for i in row.axes)))
+    return stack, outside, (index, *renamed.values())
+
+
+def _needs_loop(index: Unknown, body: Term) -> bool:
+    """Whether the index picks members or shapes, which the entries of one array cannot differ in."""
+
+    def picks(term: Term) -> bool:
+        if isinstance(term, T.Functional) and index in T.free_indices(term):
+            return True
+        ranges = term.axes if isinstance(term, T.Array) else (term.over,) if isinstance(term, T.Chain) else ()
+        if isinstance(term, T.Reduce) and index in term.over.low.free | term.over.high.free:
+            ranges = (term.over,) if _needs_loop(term.over.index, term.body) else ()
+        integers = [getattr(term, "member", None), *(end for each in ranges for end in (each.low, each.high))]
+        return any(n is not None and index in n.free for n in integers)
+
+    sizes = [u for n in T.integers_in(body) for u in n.unknowns() if u.kind in ("size", "table")]
+    return any(index in size.free for size in sizes) or any(map(picks, body.walk()))
+
+
+def product(term: Term, at: Place, wide: bool = False) -> Product:
+    """`wide` says that a logarithm or a division follows, for which it pays to keep exponentials apart."""
+    if wide and (found := _wide(term, at)):
+        return found
+    match term:
+        case T.Number(number):
+            return Product(coefficient=_rounded(number))
+        case T.Pi():
+            return Product(coefficient=math.pi)
+        case T.Mul(factors):
+            return _factors(factors, at, wide)
+        case T.Add(parts):
+            return products.added([product(part, at, wide) for part in parts], at, wide)
+        case T.Power(base, T.Number(n)) if n.denominator == 1:
+            return products.power(product(base, at, wide or n < 0), int(n), at)
+        case T.Apply("exp", argument):
+            return Product(exponents=(value(argument, at),))
+        case T.Call(order=1) if slopes.is_sigmoid(term) and not wide:
+            return Product((at.apply("sigmoid_slope", value(term.argument, at)),))
+        case T.Call() if not (term.order == 0 and _is_kinked_row(term, at)):
+            inside = replace(at, parameters={**at.parameters, term.parameter: value(term.argument, at)})
+            return product(slopes.expanded(term), inside, wide)
+        case T.Stop(body):
+            return product(body, at, wide)
+        case T.Where():
+            return _where(term, at, wide)
+        case T.Reduce("sum", over, body) if not _needs_loop(over.index, body):
+            return _sum(term, at, (), (), wide)
+    return Product((_single(term, at),))
+
+
+def _is_kinked_row(term: T.Call, at: Place) -> bool:
+    return term.function in FUNCTIONS and term.function not in at.variables.network.functions
+
+
+def _single(term: Term, at: Place) -> Field:
+    match term:
+        case T.Ref():
+            return _read(term, at)
+        case T.Parameter():
+            return at.parameters[term]
+        case T.Whole(n):
+            return at.real(at.integers(at(n))) if at(n).terms else constant(at(n).constant)
+        case T.Power(base, exponent):
+            return at.apply("numpy.power", value(base, at), value(exponent, at))
+        case T.Apply("log", argument):
+            return products.logarithm(product(argument, at, wide=True), at)
+        case T.Apply(name, argument) | T.Call(function=str(name), argument=argument):
+            return at.apply(function_name(name), value(argument, at))
+        case T.Larger(left, right):
+            return at.apply("numpy.maximum", value(left, at), value(right, at))
+        case T.Generic(name, member, order, argument):
+            return at.apply(_callable(name, member, order, at), value(argument, at))
+        case T.Functional(name, member, arguments):
+            return at.field(call(_callable(name, member, 0, at), *[array(a.axes, a.body, at)[0] for a in arguments]))
+        case T.Reduce(operation, over, body):
+            return _reduction(operation, over, body, at)
+        case T.Det(matrix):
+            code, batch = array(matrix.axes, matrix.body, at)
+            return at.field(call("numpy.linalg.det", code), batch)
+        case T.Inverse(matrix, row, column):
+            code, batch = array(matrix.axes, matrix.body, at)
+            size = at(matrix.axes[0].high)
+            return _entry_of(at.field(call("inverse", code), batch), (size, size), (row, column), at)
+        case T.Chain():
+            return _chain(term, at)
+    raise InputError("a derivative here has no explicit form to compute")
+
+
+def _rounded(number: Fraction) -> float:
+    try:
+        return float(number)
+    except OverflowError:
+        return math.inf if number > 0 else -math.inf
+
+
+def _factors(factors: Sequence[Term], at: Place, wide: bool) -> Product:
+    below = {x: product(x, at) for x in factors if isinstance(x, T.Power) and _is_negative(x.exponent)}
+    wide = wide or any(p.exponents for p in below.values())
+    return reduce(mul, [below[x] if x in below else product(x, at, wide) for x in factors], Product())
+
+
+def _is_negative(term: Term) -> bool:
+    return isinstance(term, T.Number) and term.value < 0
+
+
+# Names
+
+
+def _clauses(name: str, member: Linear | None, at: Place) -> list[Clause]:
+    """Those that the member may belong to."""
+    clauses = at.variables.network.clauses[name]
+    return [c for c in clauses if len(clauses) == 1 or not at.facts.excludes(c.covers(member))]
+
+
+def _read(ref: T.Ref, at: Place) -> Field:
+    member, whole = None if ref.member is None else at(ref.member), at.variables[ref.name]
+    clauses = _clauses(ref.name, member, at)
+    if not clauses:
+        return NOUGHT  # no such member: only a branch that is never chosen can ask for it
+
+    def entries(place: Place) -> Field:
+        code = whole if member is None else subscript(whole, place.number(member))
+        return place.entries(code, clauses[-1].shape(member), list(map(place, ref.indices)))
+
+    covers = [c.covers(member) for c in clauses]
+    if member is None or all(any(at.facts.entails(rows[side]) for rows in covers) for side in (0, 1)):
+        return entries(at)
+    there = at.within()
+    return at.either(infix(at.number(member), "in", whole), (there, entries(there)), (at.within(), NOUGHT))
+
+
+def _callable(name: str, member: Linear | None, order: int, at: Place) -> Code:
+    at.variables.slopes[name] = max(order, at.variables.slopes.get(name, 0))
+    derivatives = at.variables[name] if member is None else subscript(at.variables[name], at.number(at(member)))
+    return subscript(derivatives, order)
+
+
+def _behind(term: Term, at: Place) -> tuple[Term, Place]:
+    """The formula that a name stands for, if that is an exponential, a sigmoid or a softmax."""
+    if not isinstance(term, T.Ref):
+        return term, at
+    member = None if term.member is None else at(term.member)
+    clauses = _clauses(term.name, member, at)
+    body = clauses[0].body if len(clauses) == 1 else None
+    parts = body.factors if isinstance(body, T.Mul) else (body,)
+    if body is None or not any(isinstance(x, T.Apply) and x.function in ("exp", "sigmoid") for x in parts):
+        return term, at
+    integers = [*([] if member is None else [member]), *map(at, term.indices)]
+    return body, replace(at, meanings={each.index: n for each, n in zip(clauses[0].ranges, integers, strict=True)})
+
+
+def _wide(term: Term, at: Place) -> Product | None:
+    """sigmoid(t) is exp(-softplus(-t)) and 1 - sigmoid(t) is exp(-softplus(t)), where neither rounds to 0."""
+    complement = _subtracted_from_one(term)
+    formula, inside = _behind(complement or term, at)
+    if isinstance(formula, T.Apply) and formula.function == "sigmoid":
+        t = value(formula.argument, inside)
+        return Product(exponents=(at.negative(at.apply("softplus", t if complement else at.negative(t))),))
+    if formula is term or complement:
+        return None
+    # Names inside are read as they are. Else a deep product of gates would be written out in full.
+    return product(formula, inside, wide=not any(isinstance(part, T.Ref) for part in formula.parts()))
+
+
+def _subtracted_from_one(term: Term) -> Term | None:
+    for one, other in (term.terms, term.terms[::-1]) if isinstance(term, T.Add) and len(term.terms) == 2 else ():
+        match one, other:
+            case T.Number(1), T.Mul((T.Number(-1), x)):
+                return x
+    return None
+
+
+# Branches
+
+
+def _test(test: T.Test, at: Place) -> Field:
+    if isinstance(test, T.IndexTest):
+        return at.compare(at(test.difference), test.relation)
+    return at.operate(value(test.left, at), test.relation, value(test.right, at))
+
+
+def _all(masks: Iterable[Field], at: Place) -> Field:
+    at.variables.speculative = True
+    return reduce(lambda a, b: at.operate(a, "&", b), masks)
+
+
+def _where(term: T.Where, at: Place, wide: bool) -> Product:
+    branches, test = (term.then, term.otherwise), term.test
+    if isinstance(test, T.IndexTest) and not at.varies(at(test.difference)):
+        cases = [replace(test, difference=at(test.difference)).cases(truth) for truth in (True, False)]
+        for branch, other in zip(branches, cases[::-1], strict=True):
+            if all(at.facts.excludes(rows) for rows in other):
+                return product(branch, at, wide)
+        places = [at.within(() if each[1:] else each[0]) for each in cases]
+    else:
+        places = [at.within(), at.within()]
+    mask, then = _test(test, at), term.then
+    if not mask.axes:
+        return Product((at.either(mask.code, *[(p, value(x, p)) for p, x in zip(places, branches, strict=True)]),))
+    masks = [mask]
+    while isinstance(then, T.Where) and then.otherwise is term.otherwise:  # an `and`
+        masks, then = [*masks, _test(then.test, at)], then.then
+    if all(isinstance(x, (T.Number, T.Ref)) for x in (then, term.otherwise)) and not masks[1:]:
+        return products.chosen(mask, product(then, at), product(term.otherwise, at), at, wide)
+    return products.chosen(_all(masks, at), product(then, at, wide), product(term.otherwise, at, wide), at, wide)
+
+
+# Sums, products and maxima
+
+
+def _sum(term: Term, at: Place, indices: Axes, masks: tuple[Field, ...], wide: bool) -> Product:
+    """The sum of a term over some open indices, where the masks hold."""
+    match term:
+        case T.Reduce("sum", over, body) if not _needs_loop(over.index, body):
+            inside, index, bounds = at.along(over)
+            return _sum(body, inside, (*indices, index), (*masks, *bounds), wide)
+        case T.Where(test, then, T.Number(0)) if _axes_of(test, at):
+            return _sum(then, at, indices, (*masks, _test(test, at)), wide)
+        case T.Add(parts) if _outgrows_its_operands(term, at):
+            return products.added([_sum(part, at, indices, masks, wide) for part in parts], at, wide)
+    return products.summed(product(term, at, wide), indices, _all(masks, at) if masks else None, at, wide)
+
+
+def _axes_of(term: Term, at: Place) -> set[Unknown]:
+    return {axis for index in T.free_indices(term) for axis in at(index.linear).free if axis in at.ranges}
+
+
+def _outgrows_its_operands(term: Term, at: Place) -> bool:
+    ranks = [len(_axes_of(ref, at)) for ref in term.walk() if isinstance(ref, T.Ref)]
+    return len(_axes_of(term, at)) > max(ranks, default=0)
+
+
+def _reduction(operation: str, over: Range, body: Term, at: Place) -> Field:
+    if _needs_loop(over.index, body):
+        return _accumulated(operation, over, body, at)
+    inside, index, masks = at.along(over)
+    x = value(body, inside)
+    if masks:
+        x = inside.apply("numpy.where", _all(masks, inside), x, _NEUTRAL[operation])
+    return inside.reduce(x, operation, [index])
+
+
+def _accumulated(operation: str, over: Range, body: Term, at: Place) -> Field:
+    inside, close = at.loop(over)
+    x = value(body, inside)
+    total = Field(at.variables.names.new("total"), x.axes)
+    start = _NEUTRAL[operation]
+    at.block.assign(total.code, at.full(start, x.axes) if x.axes else at.real(start).code)
+    combine: dict[str, Callable[[Code, Code], Code]] = {
+        "sum": lambda a, b: infix(a, "+", b),
+        "prod": lambda a, b: infix(a, "*", b),
+        "max": lambda a, b: call("numpy.maximum", a, b),
+    }
+    inside.block.assign(total.code, combine[operation](total.code, x.code))
+    close()
+    return total
+
+
+# Matrices
+
+
+def _chain(term: T.Chain, at: Place) -> Field:
+    over, factor = term.over, term.factor
+    rows, columns = (
+        at(axis.high.substitute({over.index: end}))
+        for axis, end in zip(factor.axes, (over.low, over.high), strict=True)
+    )
+    inside, close = at.loop(over)
+    code, batch = array(factor.axes, factor.body, inside)
+    total = at.variables.names.new("chain")
+    identity = call("numpy.eye", at.number(rows))
+    at.block.assign(total, call("numpy.tile", identity, [*at.shape(batch), 1, 1]) if batch else identity)
+    inside.block.assign(total, infix(total, "@", code))
+    close()
+    return _entry_of(Field(total, batch), (rows, columns), (term.row, term.column), at)
+
+
+def _entry_of(matrices: Field, shape: Sequence[Linear], indices: Sequence[Linear], at: Place) -> Field:
+    batch = [at.ranges[index] for index in matrices.axes]
+    sizes, places = [r.high - r.low + 1 for r in batch], [r.index.linear - r.low + 1 for r in batch]
+    return at.entries(matrices.code, [*sizes, *shape], [*places, *map(at, indices)])

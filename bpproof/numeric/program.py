@@ -1,0 +1,130 @@
+"""The source generator: one NumPy function for some quantities of a network that has no derivatives left in it."""
+
+from __future__ import annotations
+
+import inspect
+import math
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy
+from sympy.core.symbol import Str
+
+from bpproof.model.functions import FUNCTIONS
+from bpproof.model.integers import Linear
+from bpproof.model.network import Clause, Network
+from bpproof.model.order import Part
+from bpproof.numeric import runtime, schedule
+from bpproof.numeric.code import EMPTY_DICT, Block, Code, Names, call, infix, lambdified, subscript
+from bpproof.numeric.lowering import array, function_name
+from bpproof.numeric.places import Place, Variables
+
+_TABLE = {
+    name: f"def {name}(t):\n    return {row.numpy.format(t='t')}\n"
+    for name, row in FUNCTIONS.items()
+    if function_name(name) == name
+}
+
+
+@dataclass(frozen=True)
+class Program:
+    """`function` takes a value for each name in `arguments`, checks nothing, and returns a tuple of new arrays.
+
+    A tensor is an array of floats, a scalar a `numpy.float64`, a size an int, labels an array of ints, and an
+    arbitrary function a tuple of it and its derivatives, up to the order in `slopes`. A family is a dict from member
+    to value. The members that the network defines are added to it.
+    """
+
+    function: Callable[..., tuple[Any, ...]]
+    arguments: tuple[str, ...]
+    slopes: dict[str, int]
+    speculative: bool
+    """Whether it computes branches that are not chosen. NumPy's warnings about those mean nothing."""
+
+    @property
+    def source(self) -> str:
+        """A module that needs only NumPy, in which the function is called `compute`."""
+        main = inspect.getsource(self.function).replace(self.function.__name__, "compute", 1)
+        if self.speculative:
+            main = f'@numpy.errstate(all="ignore")\n{main}'
+        helpers = _TABLE | {helper.__name__: inspect.getsource(helper) for helper in runtime.HELPERS}
+        used = [text for name, text in helpers.items() if re.search(rf"(?<![\w.]){name}\(", main)]
+        return "\n\n".join(["from __future__ import annotations\n\nimport math\n\nimport numpy\n", *used, main])
+
+
+@cache
+def _namespace() -> dict[str, Any]:
+    namespace = {"numpy": numpy, "math": math, **{helper.__name__: helper for helper in runtime.HELPERS}}
+    exec("\n".join(_TABLE.values()), namespace)  # the project's own table, and nothing of the user's
+    return namespace
+
+
+def generate(network: Network, results: Sequence[str]) -> Program:
+    """`results` are distinct names."""
+    variables = Variables(network, Names([*_namespace(), "compute"]))
+    top = Place(Block(variables.names), {}, variables, network.facts)
+    groups = schedule.needed(network, results)
+    clauses = [network.clauses[name][number] for group in groups for name, number in group]
+    given = dict.fromkeys(clause.name for clause in clauses if clause.body is None)
+    for name in dict.fromkeys(clause.name for clause in clauses):
+        if name not in given and network.is_family(name):
+            top.block.assign(variables[name], EMPTY_DICT)
+    for group in groups:
+        _compute(group, set(results), top)
+    returned = [_returned(name, top) for name in results]
+    arguments = (*given, *(name for name in variables.symbols if name not in network.clauses))
+    function = lambdified([variables[name] for name in arguments], top.block, returned, dict(_namespace()))
+    return Program(function, arguments, variables.slopes, variables.speculative)
+
+
+def _returned(name: str, at: Place) -> Code:
+    first, whole = at.variables.network.clauses[name][0], at.variables[name]
+    return call("numpy.copy", whole) if first.members is None and first.body is None and first.axes else whole
+
+
+def _compute(parts: list[Part], results: set[str], at: Place) -> None:
+    network = at.variables.network
+    clauses = {part: network.clauses[part.name][part.number] for part in parts}
+    runs = {part: clause.members for part, clause in clauses.items() if clause.members}
+    first = clauses[parts[0]]
+    if first.body is None and (first.name not in results or not runs):
+        return
+    if not runs or (len(parts) == 1 and runs[parts[0]].low is runs[parts[0]].high):
+        _define(first, runs[parts[0]].low if runs else None, first.name in results, at)
+        return
+    plan = schedule.sweep(network, parts)
+    lows, highs = ([getattr(runs[part], end) - lead for part, lead in plan.leads.items()] for end in ("low", "high"))
+    (low, start), (high, end) = _outermost(lows, 1, at), _outermost(highs, -1, at)
+    counter = at.variables.names.new(runs[parts[0]].index.name[0] or "l")
+    outside, count = at.numbered(runs[parts[0]].index, counter)
+    inside = outside.within([*([count - low] if low else []), *([high - count] if high else [])])
+    for part, lead in plan.leads.items():
+        tests = [row for row in clauses[part].covers(count + lead) if not inside.facts.entails(row)]
+        place = inside.within(tests) if tests else inside
+        _define(clauses[part], count + lead, part.name in results, place)
+        if tests:
+            conditions = [infix(inside.number(row), ">=", Str("0")) for row in tests]
+            inside.block.nest(f"if {' and '.join(['{}'] * len(tests))}:", conditions, place.block)
+    bounds = (start, end + 1) if plan.direction > 0 else (end, start - 1, -1)
+    at.block.nest("for {} in {}:", (counter, call("range", *bounds)), inside.block)
+
+
+def _outermost(ends: list[Linear], sign: int, at: Place) -> tuple[Linear | None, Code]:
+    """The least (`sign` 1) or the greatest of them, if that is the same one at all sizes, and code for it."""
+    for end in ends:
+        if all(at.facts.entails((other - end) * sign) for other in ends):
+            return end, at.number(end)
+    return None, at.block.let(call("min" if sign > 0 else "max", *map(at.number, dict.fromkeys(ends))))
+
+
+def _define(clause: Clause, member: Linear | None, is_result: bool, at: Place) -> None:
+    target = at.variables[clause.name]
+    if clause.members and member:
+        at, target = at.meaning(clause.members.index, member), subscript(target, at.number(member))
+    code = target if clause.body is None else array(clause.axes, clause.body, at)[0]
+    if is_result:
+        code = at.block.take(code) if clause.axes else call("numpy.float64", code)
+    at.block.define(target, code)
