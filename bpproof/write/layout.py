@@ -24,6 +24,7 @@ from bpproof.write.names import Names
 from bpproof.write.pieces import AND, ATOM, COMPARISON, ENTRYWISE, FRACTION, OR, POWER, PRODUCT, SIGNED, SUM, Piece
 from bpproof.write.ranks import Ranks
 from bpproof.write.renaming import Renaming, parts, symbols
+from bpproof.write.sums import terms_in_order
 
 Convention = Literal["odot", "power", "broadcast", "indicator", "kron", "direct", "nabla", "stop", "entries", "axes"]
 """Notation that a document has to explain if it uses it."""
@@ -148,11 +149,7 @@ class _Layout:
     # Arithmetic
 
     def _sum(self, e: sp.Add) -> Piece:
-        terms = _terms(e)
-        if self.in_script or all(term.is_integer for term in terms):
-            terms = _counted(terms)
-        elif _sorted_by_sympy(e) and e not in self.notation.written:
-            terms = _led_by_a_plus(terms)
+        terms = terms_in_order(e, self.in_script, e in self.notation.written)
         self._note_broadcast(terms)
         items: list[Box] = []
         for term in terms:
@@ -393,29 +390,6 @@ _FORMS: dict[type, Callable[..., Piece]] = {
 
 def _function(name: str) -> Glyph:
     return replace(boxes.operator(name), latex=FUNCTIONS[name].latex if name != "sqrt" else r"\operatorname{sqrt}")
-
-
-def _terms(e: sp.Expr) -> list[sp.Expr]:
-    return [term for arg in e.args for term in _terms(arg)] if e.is_Add else [e]
-
-
-def _counted(terms: list[sp.Expr]) -> list[sp.Expr]:
-    """SymPy keeps `l - 1` as `-1 + l`, and `n - k + 1` as `1 - k + n`. Nobody wrote those."""
-    leads = [term for term in terms if not term.is_Integer and negated(term) is None]
-    if not leads or terms[0] is leads[0]:
-        return terms
-    terms.remove(leads[0])
-    return [leads[0], *sorted(terms, key=lambda term: term.is_Integer)]
-
-
-def _sorted_by_sympy(e: sp.Add) -> bool:
-    return all(a.compare(b) < 0 for a, b in pairwise(e.args))
-
-
-def _led_by_a_plus(terms: list[sp.Expr]) -> list[sp.Expr]:
-    """SymPy keeps `a[j] - y[j]` as `-y[j] + a[j]`."""
-    first = next((number for number, term in enumerate(terms) if negated(term) is None), 0)
-    return [terms[first], *terms[:first], *terms[first + 1 :]]
 
 
 def _is_reciprocal(e: sp.Basic) -> bool:

@@ -1,0 +1,26 @@
+"""The order of the terms of a sum: the author's, or where SymPy has sorted them, the customary one."""
+
+from __future__ import annotations
+
+from itertools import pairwise
+
+import sympy as sp
+
+from bpproof.model.text import negated
+
+
+def terms_in_order(e: sp.Add, in_script: bool, written: bool) -> list[sp.Expr]:
+    """SymPy keeps `a[j] - y[j]` as `-y[j] + a[j]`, and `n - k + 1` as `1 - k + n`. Nobody wrote those."""
+    terms = _terms(e)
+    if written or not all(a.compare(b) < 0 for a, b in pairwise(e.args)):
+        return terms
+    counts = in_script or all(term.is_integer for term in terms)
+    leads = [n for n, term in enumerate(terms) if negated(term) is None and not (counts and term.is_Integer)]
+    if not leads:
+        return terms
+    first = terms.pop(leads[0])
+    return [first, *sorted(terms, key=lambda term: counts and term.is_Integer)]
+
+
+def _terms(e: sp.Expr) -> list[sp.Expr]:
+    return [term for arg in e.args for term in _terms(arg)] if e.is_Add else [e]
