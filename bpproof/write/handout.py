@@ -27,6 +27,7 @@ from bpproof.write.outline import (
     listed,
     phrase,
 )  # fmt: skip
+from bpproof.write.reading import clauses_read
 from bpproof.write.renaming import symbols
 
 
@@ -37,7 +38,7 @@ def outline(derivation: Derivation, numbering: str = "", note: str = "") -> Outl
 
 class _Handout:
     def __init__(self, derivation: Derivation, numbering: str) -> None:
-        self.derivation, self.notation = derivation, Notation(derivation.model)
+        self.derivation, self.numbering, self.notation = derivation, numbering, Notation(derivation.model)
         self.shown = _relevant(derivation)
         self.assumptions = [s for s in self.shown if isinstance(s, statements.Assumption)]
         given = [s for s in self.shown if isinstance(s, formulas.Given) and s.body is not None]
@@ -96,7 +97,8 @@ class _Handout:
     def _gradient(self, gradient: Gradient) -> Iterator[Block]:
         by_entry, whole = gradient.by_entry, gradient.whole
         set_ = formulas.setter(self.notation, [gradient.variable], by_entry.loops)
-        yield Heading(phrase("The gradient in {}", set_(gradient.variable)), level=2)
+        name = f"{self.tags[gradient.label]}: the" if self.numbering else "The"
+        yield Heading((name, *phrase(" gradient with respect to {}", set_(gradient.variable))), level=2)
         forms = [formulas.result(self.notation, by_entry)]
         ranges = forms[0].ranges
         if ranges:
@@ -112,17 +114,26 @@ class _Handout:
 
     def _steps(self, chain: Chain) -> Steps:
         set_ = formulas.setter(self.notation, _expressions(chain), chain.loops)
-        return Steps(set_(chain.left), tuple((set_(s.expression), self._reason(s, set_)) for s in chain.steps))
+        befores = [chain.left, *(step.expression for step in chain.steps)]
+        rows = []
+        for before, step in zip(befores, chain.steps, strict=False):
+            cited = {tag for name in step.cites for tag in self._cited(name, [before, step.expression], chain)}
+            in_order = [f"({tag})" for tag in (*self.numbers.values(), *self.tags.values()) if tag in cited]
+            rows.append((set_(step.expression), _reason(step, set_, in_order)))
+        return Steps(set_(chain.left), tuple(rows))
 
-    def _reason(self, step: Step, set_: formulas.Setter) -> Text:
-        reason = phrase(step.reason, *map(set_, step.subjects))
-        cited = dict.fromkeys(f"({number})" for name in step.cites for number in self._cited(name))
-        return phrase("{}, by {}", reason, listed(cited)) if cited else reason
+    def _cited(self, name: str, sides: Sequence[sp.Expr], chain: Chain) -> list[str]:
+        """The numbers of the definitions of a name that apply between two sides, or the tag of a gradient."""
+        network = self.derivation.model.network
+        given: list[statements.Statement] = [c.statement for c in clauses_read(network, name, sides, chain.loops)]
+        given += [network.functions[name]] if name in network.functions else [] if name else self.assumptions
+        numbers = [self.numbers[statement] for statement in given if statement in self.numbers]
+        return numbers or ([self.tags[name]] if name in self.tags else [])
 
-    def _cited(self, name: str) -> list[str]:
-        """The numbers of a name's definitions, or the tag of a gradient."""
-        numbers = [n for s, n in self.numbers.items() if getattr(s, "name", None) == name]
-        return [self.tags[name]] if name in self.tags and not numbers else numbers
+
+def _reason(step: Step, set_: formulas.Setter, cited: Sequence[str]) -> Text:
+    reason = phrase(step.reason, *map(set_, step.subjects))
+    return phrase("{} in {}" if step.reason.endswith("{}") else "{}, by {}", reason, listed(cited)) if cited else reason
 
 
 def _names_a_gradient(statement: statements.Statement, of: sp.Expr) -> bool:

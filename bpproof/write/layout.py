@@ -23,6 +23,7 @@ from bpproof.write.boxes import Big, Box, Cases, Either, Fence, Foreign, Frac, G
 from bpproof.write.names import Names
 from bpproof.write.pieces import AND, ATOM, COMPARISON, ENTRYWISE, FRACTION, OR, POWER, PRODUCT, SIGNED, SUM, Piece
 from bpproof.write.ranks import Ranks
+from bpproof.write.reading import has_one_route
 from bpproof.write.renaming import Renaming, parts, symbols
 from bpproof.write.sums import terms_in_order
 
@@ -280,7 +281,8 @@ class _Layout:
 
     def _derivative(self, e: nodes.Operation) -> Piece:
         u, v = e.args
-        direct = isinstance(e, nodes.Partial)
+        network = self.notation.network
+        direct = isinstance(e, nodes.Partial) and not (network and has_one_route(network, e))
         if direct:
             self.notation.used.add("direct")
         sign: Box = _DIRECT if direct else _PARTIAL

@@ -77,7 +77,7 @@ def _meaning(s: Introduction, set_: formulas.Setter, numbers: Numbers) -> Text:
 
 def conventions(notation: Notation) -> Text:
     """Only what the document uses is explained."""
-    said: list[Inline] = ["A sum or an equation with no range for an index runs over the whole axis, counting from 1."]
+    said: list[Inline] = ["An index with no stated range runs over its whole axis, from 1."]
     if any(clause.axes for each in notation.network.clauses.values() for clause in each) if notation.network else 0:
         said.append(" Vectors are columns, and a function of one number acts on each entry.")
     else:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from bpproof.model.source import InputError
 from bpproof.write import displays
@@ -27,8 +28,8 @@ from bpproof.write.outline import (
 WIDTH = 41.0
 """Of the text, in ems."""
 REASON, NARROW_REASON = 17.0, 12.0
-KEPT = " \\\\*\n  "
-"""A new line, on the same page."""
+MOST_ROWS = 12
+"""A formula with more rows may run on to the next page, and so cannot be boxed."""
 COLUMNS = (8.0, 9.0, 21.5)
 PREAMBLE = r"""\documentclass[11pt]{article}
 \usepackage[T1]{fontenc}
@@ -84,9 +85,12 @@ def _block(block: Block) -> Iterator[str]:
             yield from _equations(rows)
         case Steps():
             yield from _steps(block)
-        case Result(_, _, tag):
+        case Result(forms, ranges, tag):
             box = displays.boxed(block, WIDTH - _tag_width(tag) - 2, _shrink)
-            yield from [r"\begin{equation*}", box + _tag(tag, labelled=True), r"\end{equation*}"]
+            if box.count("\n") <= MOST_ROWS + 1:
+                yield from [r"\begin{equation*}", box + _tag(tag, labelled=True), r"\end{equation*}"]
+            else:
+                yield from _equations([*((form, "") for form in forms[:-1]), (replace(forms[-1], ranges=ranges), tag)])
         case Algorithm(phases):
             yield r"\begin{algorithmsteps}"
             for name, instructions in phases:
@@ -104,7 +108,7 @@ def _equations(rows: Sequence[tuple[Formula, str]], repeated: bool = False) -> I
         (rf" &\qquad& {over}" if over else "") + _tag(tag, labelled=not repeated)
         for over, (_, tag) in zip(ranges, rows, strict=True)
     ]
-    body = displays.stacked([KEPT.join(lines) + ending for lines, ending in zip(formulas, endings, strict=True)])
+    body = displays.stacked([_together(lines) + ending for lines, ending in zip(formulas, endings, strict=True)])
     yield from [r"\begin{alignat*}{2}", body, r"\end{alignat*}"]
 
 
@@ -116,8 +120,12 @@ def _steps(block: Steps) -> Iterator[str]:
     rows = []
     for (lines, _), room, (_, reason) in zip(steps, spare, block.steps, strict=True):
         drop = "" if room >= column else " \\\\*[-\\jot]\n  &"
-        rows.append(KEPT.join(lines) + drop + rf" && \reason{{{column:g}em}}{{{_text(reason, column)}}}")
+        rows.append(_together(lines) + drop + rf" && \reason{{{column:g}em}}{{{_text(reason, column)}}}")
     yield from [r"\begin{flalign*}", displays.stacked([r"\quad " + rows[0], *rows[1:]]), r"\end{flalign*}"]
+
+
+def _together(rows: Sequence[str]) -> str:
+    return (" \\\\*\n  " if len(rows) <= MOST_ROWS else " \\\\\n  ").join(rows)
 
 
 def _tag(tag: str, labelled: bool) -> str:
@@ -137,7 +145,7 @@ def _text(text: Text, room: float = WIDTH / 2) -> str:
     spelled = ""
     for part in text:
         if isinstance(part, str):
-            spelled += re.sub(r"(?<=\bby) (?=\(|$)", "~", _words(part))
+            spelled += re.sub(r"\b(by|in|and) (?=\(|$)", r"\1~", _words(part))
         elif isinstance(part, Code):
             spelled += rf"\texttt{{{_words(part.text)}}}"
         else:
