@@ -24,12 +24,18 @@ class Checked:
     error: InputError | None = None
 
 
-def _check_bp(file: str, source: str, timeout: float) -> Checked:
+@dataclass(frozen=True)
+class Options:
+    timeout: float
+    progress: Callable[[Result], None] | None = None
+
+
+def _check_bp(file: str, source: str, options: Options) -> Checked:
     model = loads(source, file)
-    return Checked(file, source, model.title, verify(model, timeout=timeout).claims)
+    return Checked(file, source, model.title, verify(model, options.timeout, options.progress).claims)
 
 
-CHECKERS: dict[str, Callable[[str, str, float], Checked]] = {".bp": _check_bp}
+CHECKERS: dict[str, Callable[[str, str, Options], Checked]] = {".bp": _check_bp}
 """By the file's ending. A file with any other ending is read as `.bp` if it is named, and passed over in a folder."""
 
 
@@ -66,7 +72,7 @@ def require_file(file: str) -> None:
         raise InputError("there is no such file", start_of(file), help)
 
 
-def check(file: str, timeout: float) -> Checked:
+def check(file: str, options: Options) -> Checked:
     """A fault is part of the outcome, so that it cannot hide the verdicts on other files."""
     source = ""
     try:
@@ -75,7 +81,7 @@ def check(file: str, timeout: float) -> Checked:
             help = f"it is searched for names that end in {' or '.join(CHECKERS)}"
             raise InputError("this folder has no file to check", start_of(file), help)
         source = read_text(file)
-        return CHECKERS.get(_ending(file), _check_bp)(file, source, timeout)
+        return CHECKERS.get(_ending(file), _check_bp)(file, source, options)
     except Exception as error:
         fault = as_input_error(error, file)
         if source and _ending(file) not in ("", *CHECKERS):

@@ -7,22 +7,24 @@ import os
 import signal
 from collections.abc import Generator, Sequence
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from dataclasses import replace
 
-from bpproof.cli.files import Checked, check
+from bpproof.cli.files import Checked, Options, check
 from bpproof.cli.status import Status, as_input_error
 
 
-def check_all(files: Sequence[str], timeout: float) -> Generator[Checked]:
+def check_all(files: Sequence[str], options: Options) -> Generator[Checked]:
     """In the order given. Closing the generator ends the processes."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     if min(cores, len(files)) < 2 or not hasattr(os, "fork"):
-        yield from (check(file, timeout) for file in files)
+        yield from (check(file, options) for file in files)
         return
     # Forked, so that SymPy is imported once. Ctrl-C is the parent's to handle.
     context = multiprocessing.get_context("fork")
     pool = ProcessPoolExecutor(min(cores, len(files)), context, signal.signal, (signal.SIGINT, signal.SIG_IGN))
+    quiet = replace(options, progress=None)  # processes cannot share one line of a terminal
     try:
-        for file, future in [(file, pool.submit(_check_until_ended, file, timeout)) for file in files]:
+        for file, future in [(file, pool.submit(_check_until_ended, file, quiet)) for file in files]:
             try:
                 yield future.result()
             except BrokenExecutor as error:
@@ -33,11 +35,11 @@ def check_all(files: Sequence[str], timeout: float) -> Generator[Checked]:
         pool.shutdown()
 
 
-def _check_until_ended(file: str, timeout: float) -> Checked:
+def _check_until_ended(file: str, options: Options) -> Checked:
     """Being terminated unwinds the stack first, which ends the process that enforces the time limit."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        return check(file, timeout)
+        return check(file, options)
     except KeyboardInterrupt:
         os._exit(Status.INTERRUPTED)
     finally:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+import os
+import sys
 from contextlib import closing
 
 import click
@@ -12,6 +14,7 @@ from bpproof.model.source import InputError
 from bpproof.report import Result
 
 LONGEST_TIMEOUT = 1_000_000
+ERASE_LINE = "\r\x1b[K"
 
 
 def _seconds(context: click.Context, option: click.Parameter, value: float | None) -> float | None:
@@ -38,15 +41,18 @@ def verify(context: click.Context, paths: tuple[str, ...], as_json: bool, explai
       2  the call or a file is wrong
       3  nothing is refuted, but something is unknown
     """
-    from bpproof.cli.files import gathered
+    from bpproof.cli.files import Options, gathered
     from bpproof.cli.parallel import check_all
     from bpproof.verdicts import TIMEOUT
     from bpproof.write import report
 
     results: list[Result] = []
     errors: list[InputError] = []
-    with closing(check_all(gathered(paths), timeout or TIMEOUT)) as outcomes:
+    watched = sys.stderr.isatty() and os.name == "posix"
+    options = Options(timeout or TIMEOUT, _progress if watched else None)
+    with closing(check_all(gathered(paths), options)) as outcomes:
         for checked in outcomes:
+            click.echo(ERASE_LINE if watched else "", err=True, nl=False, color=True)
             results += checked.results
             if checked.error:
                 errors.append(checked.error)
@@ -59,6 +65,11 @@ def verify(context: click.Context, paths: tuple[str, ...], as_json: bool, explai
     elif results:
         click.echo(report.summary(results, len(errors)))
     context.exit(Status.FAULTY if errors else _status({result.verdict for result in results}))
+
+
+def _progress(result: Result) -> None:
+    """A passing line, so that a slow file is not silent."""
+    click.echo(f"{ERASE_LINE}line {result.line}: {result.verdict} ...", err=True, nl=False, color=True)
 
 
 def _status(verdicts: set[str]) -> Status:

@@ -16,7 +16,7 @@ from bpproof.write.excerpt import excerpt, printable, width
 
 COLOURS = {"proved": "green", "refuted": "red", "unknown": "yellow", "unread": "yellow", "error": "red"}
 _QUANTIFIER = re.compile(r"(all sizes|any smooth|all values of|the given values of) (.*)")
-_WIDEST_NAME = 28
+_WIDEST_NAME, _WIDEST_NOTE = 28, 80
 
 
 def error_text(error: InputError, source: str = "") -> str:
@@ -118,12 +118,11 @@ def _failure(result: Result, link: Link, source: str) -> list[str]:
 
 
 def _point(point: Counterexample) -> Iterator[tuple[str, str]]:
-    for label, parts in (("sizes", point.sizes), ("indices", point.indices)):
-        if parts:
-            yield label, ", ".join(f"{name} = {value}" for name, value in parts.items())
-    for label, formulas in (("functions", point.functions), ("values", point.values)):
-        if formulas:
-            yield label, "\n".join(f"{name} = {value}" for name, value in formulas.items())
+    for label in ("sizes", "indices", "functions", "values"):
+        settings = [f"{name} = {value}" for name, value in getattr(point, label).items()]
+        line = ", ".join(settings)
+        if settings:
+            yield label, line if len(line) <= _WIDEST_NOTE else "\n".join(settings)
 
 
 def _notes(span: Span | None, notes: Iterable[tuple[str, str]]) -> Iterator[str]:
