@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import sympy as sp
 
 from bpproof.model.model import Model
-from bpproof.model.statements import Definition, Loop
+from bpproof.model.statements import Claim, Definition, Loop
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,8 @@ class Gradient:
     whole: Chain | None
     """The same result in matrix form, if there is one."""
     conditions: tuple[str, ...] = ()
+    axes: tuple[Loop, ...] = ()
+    """The entry indices of `by_entry`, with their ranges."""
 
 
 @dataclass(frozen=True)
@@ -57,3 +59,32 @@ class Derivation:
     """Names that the derivation introduces for upstream gradients, such as `delta{l} = d(C, z{l})`."""
     gradients: tuple[Gradient, ...]
     """In the order in which a backward pass computes them."""
+
+    def gradient(self, variable: sp.Expr | str, *, names: bool = False) -> sp.Expr:
+        """`d(of, variable)`, for a whole quantity or for an entry such as `W[j, k]` or `W(l)[j, k]`.
+
+        The gradients from above are written out, except in a recurrence, where they stay as `d(of, ...)`.
+        With `names`, they are left as the names that the derivation gives them.
+        """
+        from bpproof.steps.lookup import gradient
+
+        return gradient(self, variable, names)
+
+    def algorithm(self) -> Algorithm:
+        """The equations as definitions, and whether the kernel proves that they compute the true gradients."""
+        from bpproof.steps.algorithm import algorithm
+
+        return algorithm(self)
+
+
+@dataclass(frozen=True)
+class Algorithm:
+    """The backward pass as a program: each gradient is computed from those before it, not from `d`."""
+
+    model: Model
+    """The derivation's model, with `definitions` added."""
+    definitions: tuple[Definition, ...]
+    claims: tuple[Claim, ...]
+    """That each computed gradient that others are computed from is the true one, such as `g{l} = d(C, z{l})`."""
+    proved: bool
+    """Whether the kernel has proved all of `claims`; for a family, that is by induction."""

@@ -1,0 +1,98 @@
+"""The derived equations as a program, and the proof that it computes the true gradients."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+import sympy as sp
+
+from bpproof.model import nodes
+from bpproof.model.network import Identity
+from bpproof.model.statements import Claim, Definition, Loop
+from bpproof.prove.prover import Proof, Prover
+from bpproof.steps.derivation import Algorithm, Derivation, Gradient
+from bpproof.steps.notation import Names, extended
+
+
+def head(e: sp.Expr) -> sp.Expr:
+    """What is left of an entry or a member without its indices."""
+    while isinstance(e, (nodes.Entry, nodes.Member)):
+        e = e.args[0]
+    return e
+
+
+def _named(derivation: Derivation) -> list[Gradient]:
+    return [gradient for gradient in derivation.gradients if isinstance(head(gradient.by_entry.left), nodes.Named)]
+
+
+def gradient_names(derivation: Derivation) -> dict[str, str]:
+    """For each quantity whose gradient has a name, that name."""
+    return {head(each.variable).name: head(each.by_entry.left).name for each in _named(derivation)}
+
+
+def recurrence(derivation: Derivation, renamed: Mapping[str, str]) -> Iterator[Definition]:
+    """The equations of the named gradients, read as definitions."""
+    new = {nodes.Named(old): nodes.Named(name) for old, name in renamed.items()}
+    for gradient in _named(derivation):
+        name = head(gradient.by_entry.left).xreplace(new).name
+        member = gradient.variable.args[1] if isinstance(gradient.variable, nodes.Member) else None
+        axes = () if gradient.whole else gradient.axes
+        loops = tuple(loop for loop in gradient.by_entry.loops if loop not in gradient.axes)
+        body = _with_names((gradient.whole or gradient.by_entry).result, new)
+        indices = tuple(axis.variable for axis in axes)
+        yield Definition(name=name, member=member, indices=indices, body=body, loops=loops + axes)
+
+
+def _with_names(e: sp.Basic, new: Mapping[sp.Basic, sp.Basic]) -> sp.Basic:
+    """Unlike `xreplace`, this lets SymPy rearrange nothing."""
+    if not e.has(*new):
+        return e
+    if not e.args:
+        return new[e]
+    args = [_with_names(arg, new) for arg in e.args]
+    return nodes.unevaluated(e.func, args) if e.is_Add or e.is_Mul or e.is_Pow else e.func(*args)
+
+
+def algorithm(derivation: Derivation) -> Algorithm:
+    names, old = Names(derivation.model), gradient_names(derivation)
+    renamed = {name: names.new(*["g"] * (len(old) == 1), f"g_{quantity}") for quantity, name in old.items()}
+    definitions = tuple(recurrence(derivation, renamed))
+    model = extended(derivation.model, definitions)
+    claims = tuple(_claims(derivation, renamed))
+    prover, pending = Prover(model.network), list(claims)
+    while pending:  # in a recurrence, it is not known beforehand which claim is a lemma for which
+        left = [claim for claim in pending if not _proves(prover, model.checked(claim).link(0, 1), claim.name)]
+        if len(left) == len(pending):
+            break
+        pending = left
+    return Algorithm(model, definitions, claims, proved=not pending)
+
+
+def _proves(prover: Prover, identity: Identity, name: str) -> bool:
+    return any(isinstance(prover.prove(identity, name, thorough), Proof) for thorough in (False, True))
+
+
+def _claims(derivation: Derivation, renamed: Mapping[str, str]) -> Iterator[Claim]:
+    """An induction needs all the members at once, so runs that follow on from each other make one claim."""
+    runs: list[tuple[Gradient, Loop | None]] = []
+    for gradient in _named(derivation):
+        over = _members(gradient)
+        last, before = runs[-1] if runs else (gradient, None)
+        if over and before and head(last.variable) == head(gradient.variable) and not (over.high - over.low).is_zero:
+            if over.high + 1 == before.low or before.high + 1 == over.low:
+                low, high = (over.low, before.high) if over.high + 1 == before.low else (before.low, over.high)
+                over = Loop(over.variable, low, high)
+                runs.pop()
+        runs.append((gradient, over))
+    for gradient, over in runs:
+        name, quantity = nodes.Named(renamed[head(gradient.by_entry.left).name]), gradient.variable
+        left = name(quantity.args[1]) if over else name
+        loops = (over,) if over and over.low != over.high else ()
+        yield Claim(name=f"{gradient.label}_computed", sides=(left, nodes.D(derivation.of, quantity)), loops=loops)
+
+
+def _members(gradient: Gradient) -> Loop | None:
+    if not isinstance(gradient.variable, nodes.Member):
+        return None
+    member = gradient.variable.args[1]
+    return next((loop for loop in gradient.by_entry.loops if loop.variable == member), Loop(member, member, member))
