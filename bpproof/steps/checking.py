@@ -140,20 +140,21 @@ class _Writer:
         loops = tuple(map(speller.loop, run.loops))
         formulas = [line.formula for line in equation.lines]
         stated = [a for a in axes if not all(speller.implies_range(Formula("add", args=(left, e)), a) for e in formulas)]
-        by_entry = Chain(speller(left), (), (*loops, *map(speller.loop, stated)))
+        ranges = tuple(map(speller.loop, axes))
         body = speller.whole(equation.result, axes)
         whole = None if body is None else Chain(speller(left, axes), (Step(body, "in matrix form"),), loops)
-        by_entry, conditions = self._checked(by_entry, equation, speller, label)
+        by_entry, conditions = self._checked(Chain(speller(left), (), loops + ranges), equation, speller, label)
         if whole and whole.result == by_entry.result:
             whole = replace(whole, steps=by_entry.steps[-1:])
-        elif whole and not self._agrees(whole, by_entry, [speller.loop(axis) for axis in axes]):
+        elif whole and not self._agrees(whole, by_entry, ranges):
             whole = None
-        return Gradient(label, _variable(speller, run), by_entry, whole, conditions, tuple(map(speller.loop, axes)))
+        by_entry = replace(by_entry, loops=(*loops, *map(speller.loop, stated)))
+        return Gradient(label, _variable(speller, run), by_entry, whole, conditions, ranges)
 
     def _agrees(self, whole: Chain, by_entry: Chain, axes: Sequence[Loop]) -> bool:
         """Whether the matrix form has those entries, and their number."""
         body = nodes.Entry(whole.result, *[axis.variable for axis in axes]) if axes else whole.result
-        return isinstance(self._prove(body, by_entry.result, whole.loops, ""), Proof) and not (
+        return isinstance(self._prove(body, by_entry.result, by_entry.loops, ""), Proof) and not (
             self.model.checked(Claim(name="", sides=(whole.left, whole.result), loops=whole.loops)).link(0, 1).doubts
         )
 
