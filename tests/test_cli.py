@@ -254,16 +254,16 @@ def test_a_closed_pipe_ends_quietly():
 @pytest.mark.parametrize("more", [[], ["softmax"]], ids=["one file", "several"])
 def test_ctrl_c_ends_cleanly(tmp_path, more):
     os.mkfifo(fifo := tmp_path / "waiting.bp")
-    with subprocess.Popen(
+    process = subprocess.Popen(
         [*COMMAND, "verify", fifo, *more],
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         start_new_session=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job inherits it ignored
-    ) as process:
-        with open(fifo, "w"):  # returns once bpproof is reading
-            os.killpg(process.pid, signal.SIGINT)
-            _, errors = process.communicate(timeout=60)  # returns once every process has let go of the pipes
+    )
+    with process, open(fifo, "w"):  # returns once bpproof is reading
+        os.killpg(process.pid, signal.SIGINT)
+        _, errors = process.communicate(timeout=60)  # returns once every process has let go of the pipes
     assert (process.returncode, errors.strip()) == (130, b"interrupted")
 
 

@@ -1,4 +1,4 @@
-"""Verdicts and input errors, for the terminal and as JSON. The text is coloured; `click.echo` strips that off a terminal."""
+"""Verdicts and input errors, as text and as JSON. The text is coloured; off a terminal, `click.echo` strips that."""
 
 from __future__ import annotations
 
