@@ -2,104 +2,96 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import count, groupby
-
-import sympy as sp
+from itertools import count
 
 from bpproof.model import nodes, statements
-from bpproof.model.order import components
-from bpproof.model.statements import Loop
+from bpproof.model.network import Network
 from bpproof.steps.derivation import Derivation, Gradient
 from bpproof.write import boxes, formulas
 from bpproof.write.boxes import row
 from bpproof.write.layout import Notation
-from bpproof.write.outline import Algorithm, Formula, Instruction, phrase
+from bpproof.write.outline import Algorithm, Formula, Instruction, Text, phrase
+from bpproof.write.reading import clauses_read, name_and_member
 from bpproof.write.renaming import symbols
+from bpproof.write.schedule import Assignment, Stage, stages
 
 
 @dataclass(frozen=True)
 class _Line:
-    """A formula that computes `target`. Lines of one `recurrence` feed each other, and run in its `direction`."""
-
+    assignment: Assignment
     formula: Formula
     tag: str
-    target: sp.Expr
-    loops: tuple[Loop, ...]
-    recurrence: int | None = None
-    direction: int = 0
-
-
-def name_of(variable: sp.Expr) -> str:
-    return str(symbols([variable])[0].name)
 
 
 def parameters(derivation: Derivation) -> list[Gradient]:
-    clauses = derivation.model.network.clauses
-    return [g for g in derivation.gradients if any(c.role == "param" for c in clauses[name_of(g.variable)])]
+    """The gradients in what training updates."""
+    network = derivation.model.network
+    return [gradient for gradient in derivation.gradients if _is_param(network, gradient)]
+
+
+def _is_param(network: Network, gradient: Gradient) -> bool:
+    name, _ = name_and_member(gradient.variable)
+    clauses = clauses_read(network, name, [gradient.variable], gradient.by_entry.loops)
+    return all(clause.role == "param" for clause in clauses)
 
 
 def algorithm(
     derivation: Derivation, notation: Notation, numbers: Mapping[statements.Statement, str], tags: Mapping[str, str]
 ) -> Algorithm:
     """`numbers` are those of the definitions, and `tags` those of the gradients."""
+    network = derivation.model.network
+    needed = set(network.order.upstream(s.name for s in symbols([derivation.of]) if s.name in network.clauses))
+    forward = [
+        _Line(Assignment(formulas.introduced(s), s.body, s.loops, s.indices), formulas.definition(notation, s), number)
+        for s, number in numbers.items()
+        if isinstance(s, statements.Definition) and s.name in needed
+    ]
+    chains = {tags[g.label]: g.whole or g.by_entry for g in derivation.gradients}
+    backward = [
+        _Line(Assignment(c.left, c.result, c.loops), formulas.result(notation, c), tag) for tag, c in chains.items()
+    ]
     phases = [
-        ("Forward pass", tuple(_instructions(_forward(derivation, notation, numbers), notation))),
-        ("Backward pass", tuple(_instructions(_backward(derivation, notation, tags), notation))),
+        ("Forward pass", _instructions(network, forward, notation)),
+        ("Backward pass", _instructions(network, backward, notation)),
         ("Update", tuple(_update(derivation, notation))),
     ]
     return Algorithm(tuple(phase for phase in phases if phase[1]))
 
 
-def _forward(
-    derivation: Derivation, notation: Notation, numbers: Mapping[statements.Statement, str]
-) -> Iterator[_Line]:
-    network = derivation.model.network
-    order = network.order
-    needed = set(order.upstream(s.name for s in symbols([derivation.of]) if s.name in network.clauses))
-    graph = {part: [edge.source for edge in edges] for part, edges in order.edges.items() if part.name in needed}
-    for number, group in enumerate(components(graph)):
-        recurrent = len(group) > 1 or group[0] in graph[group[0]]
-        for part in sorted(group, key=lambda part: (order.position[part.name], part.number)):
-            statement = network.clauses[part.name][part.number].statement
-            if isinstance(statement, statements.Definition):
-                formula, target = formulas.definition(notation, statement), formulas.introduced(statement)
-                line = _Line(formula, numbers[statement], target, statement.loops)
-                yield replace(line, recurrence=number, direction=order.direction[part.name]) if recurrent else line
-
-
-def _backward(derivation: Derivation, notation: Notation, tags: Mapping[str, str]) -> Iterator[_Line]:
-    order = derivation.model.network.order
-    for gradient in derivation.gradients:
-        chain, name = gradient.whole or gradient.by_entry, name_of(gradient.variable)
-        line = _Line(formulas.result(notation, chain), tags[gradient.label], gradient.variable, chain.loops)
-        if order.direction[name] and any(gradient.variable.has(loop.variable) for loop in chain.loops):
-            line = replace(line, recurrence=order.position[name][0], direction=-order.direction[name])
-        yield line
-
-
-def _instructions(lines: Iterable[_Line], notation: Notation) -> Iterator[Instruction]:
-    for number, (recurrence, group) in enumerate(groupby(lines, key=lambda line: line.recurrence)):
-        run = list(group)
-        first, opening = run[0], "Then, " if number else ""
+def _instructions(network: Network, lines: Sequence[_Line], notation: Notation) -> tuple[Instruction, ...]:
+    found: list[Instruction] = []
+    plain = False  # whether the last instruction is a list that the next line can join
+    for stage in stages(network, [line.assignment for line in lines]):
+        run = [lines[number] for number in stage.numbers]
         rows = tuple((line.formula, line.tag) for line in run)
-        if recurrence is None:
-            yield Instruction(("Then compute" if number else "Compute",), rows)
-        elif all(_in_step(line, first) for line in run):
-            set_ = formulas.setter(notation, [], first.loops)
-            turns = formulas.ranges(set_, first.loops, downwards=first.direction < 0)
-            words = phrase((opening + "for {} in turn, compute").capitalize(), turns or "")
-            yield Instruction(words, tuple((replace(formula, ranges=None), tag) for formula, tag in rows))
+        if stage.recurrent:
+            found.append(_loop(stage, run, notation, "Then, " if found else ""))
+        elif plain:
+            found[-1] = replace(found[-1], formulas=found[-1].formulas + rows)
         else:
-            way = "from the last member to the first" if first.direction < 0 else "from the first member to the last"
-            advice = f"{opening}going {way}, compute each of these once its right side is known:"
-            yield Instruction((advice.capitalize(),), rows)
+            found.append(Instruction(("Then compute" if found else "Compute",), rows))
+        plain = not stage.recurrent
+    return tuple(found)
 
 
-def _in_step(line: _Line, first: _Line) -> bool:
-    """Whether both compute member `l` at turn `l` of the same loop. Only then is their order within a turn known."""
-    return len(line.loops) == 1 and line.loops == first.loops and line.target.args[1:] == (line.loops[0].variable,)
+def _loop(stage: Stage, run: Sequence[_Line], notation: Notation, opening: str) -> Instruction:
+    def said(words: str, *subjects: boxes.Box) -> Text:
+        return phrase((opening + words).capitalize(), *subjects)
+
+    rows = tuple((line.formula, line.tag) for line in run)
+    loops = [line.assignment.members for line in run]
+    first = loops[0]
+    if first is None or not stage.direction or any(loop is None or loop.variable != first.variable for loop in loops):
+        return Instruction(said("member by member, compute each of these once its right side is known:"), rows)
+    set_ = formulas.setter(notation, [], [first])
+    if all(line.assignment.loops == (first,) for line in run):
+        turns = formulas.ranges(set_, [first], downwards=stage.direction < 0) or boxes.NOTHING
+        return Instruction(said("for {} in turn, compute", turns), tuple((replace(f, ranges=None), n) for f, n in rows))
+    way = "from the last to the first" if stage.direction < 0 else "from the first to the last"
+    words = "for each {} " + way + ", compute in this order those whose range holds it:"
+    return Instruction(said(words, set_(first.variable)), rows)
 
 
 def _update(derivation: Derivation, notation: Notation) -> Iterator[Instruction]:
@@ -113,7 +105,7 @@ def _update(derivation: Derivation, notation: Notation) -> Iterator[Instruction]
         moved = row(set_(gradient.variable), boxes.MINUS, eta, boxes.THIN, set_(slope))
         rows.append((Formula(set_(gradient.variable), boxes.GETS, moved, formulas.ranges(set_, loops)), ""))
     if rows:
-        words = "Only when every gradient is known, take a step against it, with a learning rate {}:"
+        words = "Only now, with a learning rate {}, set"
         yield Instruction(phrase(words, row(eta, boxes.relation(">", ">"), boxes.digits("0"))), tuple(rows))
 
 

@@ -126,7 +126,8 @@ def scripted(box: Box, kind: type[Sub | Sup]) -> bool:
 PLUS, MINUS, NEGATIVE = Glyph(" + ", " + ", 1.25, 1), Glyph(" - ", " − ", 1.25, 1), Glyph("-", "−", 0.8)
 ODOT, DOT = Glyph(r" \odot ", " ⊙ ", 1.25, 2), Glyph(r" \cdot ", " · ", 0.75, 3)
 TIMES, SLASH = Glyph(r" \times ", " × ", 1.25, 3), Glyph("/", "/", 0.5, 3)
-THIN, NEXT = Glyph(r"\,", " ", 0.17, 4), Glyph(" ", " ", 0.17, 4)
+FACTORS = 4
+THIN, NEXT = Glyph(r"\,", " ", 0.17, FACTORS), Glyph(" ", " ", 0.17, FACTORS)
 """Between factors: with a little space, and with only what TeX puts there."""
 COMMA, ELLIPSIS = Glyph(", ", ", ", 0.45), Glyph(r"\dots", "…", 1.35)
 PRIMES = [Glyph("'" * order, text, 0.3 * order) for order, text in enumerate(["", "′", "″", "‴"])]
@@ -151,22 +152,29 @@ def bracketed(tokens: Iterable[Token]) -> list[Token]:
     return [t if t.reluctance is None else t._replace(reluctance=t.reluctance + BRACKETED) for t in tokens]
 
 
-def broken(tokens: Sequence[Token], room: float, indent: float) -> list[Token]:
-    """Lines that fit the room if they can, cut at the loosest joint that leaves no line nearly empty."""
+def broken(tokens: Sequence[Token], room: float, indent: float, times: Token | None = None) -> list[Token]:
+    """Lines that fit the room if they can, cut at the loosest joint that leaves no line nearly empty.
+
+    A line that starts between two factors starts with `times`, as a bare factor would look like a new term.
+    """
     lines: list[Token] = []
-    start = 0
+    tokens, start = list(tokens), 0
     while start < len(tokens):
-        space, used, end = room - (indent if lines else 0), 0.0, len(tokens)
-        joints: list[tuple[bool, int, int]] = []
-        for i in range(start, len(tokens)):
-            reluctance = tokens[i].reluctance
-            if i > start and reluctance is not None:
-                joints.append((used < space / 4, reluctance, -i))
-            used += tokens[i].width
-            if used > space and joints:
-                end = -min(joints)[2]
-                break
+        if times and lines and (tokens[start].reluctance or 0) % BRACKETED == FACTORS:
+            tokens[start] = times
+        end = _line_end(tokens, start, room - (indent if lines else 0))
         line = tokens[start:end]
         lines.append(Token("".join(t.text for t in line).strip(), sum(t.width for t in line)))
         start = end
     return lines
+
+
+def _line_end(tokens: Sequence[Token], start: int, room: float) -> int:
+    used, joints = 0.0, []
+    for i in range(start, len(tokens)):
+        if i > start and (reluctance := tokens[i].reluctance) is not None:
+            joints.append((used < room / 4, reluctance, -i))
+        used += tokens[i].width
+        if used > room and joints:
+            return -min(joints)[2]
+    return len(tokens)

@@ -30,7 +30,8 @@ def formula_rows(formulas: Sequence[Formula], room: float, shrink: Shrink) -> tu
 def boxed(result: Result, room: float, shrink: Shrink) -> str:
     """The ranges belong to every form, so they stand beside the middle of them, or else below."""
     formulas, _, used = _formula_rows(result.forms, room, shrink)
-    body = aligned([row for rows in formulas for row in rows])
+    lines = [row for rows in formulas for row in rows]
+    body = aligned(lines) if len(lines) > 1 else lines[0].replace("&", "", 1)
     if result.ranges:
         ranges = _fitted(Printer().spelled(result.ranges), room - GAP, shrink)
         beside = used + GAP + ranges.width <= room
@@ -85,6 +86,4 @@ def _fitted(line: Token, room: float, shrink: Shrink) -> Token:
 
 def _rows(left: str, sign: str, lines: Sequence[Token]) -> list[str]:
     first, *rest = (line.text for line in lines)
-    # A line that starts inside a product says so, as a bare factor would look like a new term.
-    continued = [r"\times " + line[len(boxes.THIN.latex) :] if line.startswith(r"\,") else line for line in rest]
-    return [f"{left} &{sign} {first}".lstrip(), *(rf"&\qquad {line}" for line in continued)]
+    return [f"{left} &{sign} {first}".lstrip(), *(rf"&\qquad {line}" for line in rest)]

@@ -63,11 +63,15 @@ class _Handout:
         body.append(algorithm(derivation, self.notation, self.numbers, self.tags))
         body += [
             Heading(("What is proved",)),
-            Paragraph(legend.scope(derivation, self.notation, self.shown, self.numbers, self.tags)),
+            Paragraph(legend.scope(derivation, self.notation, self.shown, self.numbers)),
         ]
         # The notation comes first, but only now is it known which of it was used.
         symbols_ = legend.symbol_table(derivation, self.notation, self.shown, self.numbers)
-        front: list[Block] = [Heading(("Notation",)), symbols_, Paragraph(legend.conventions(self.notation))]
+        front: list[Block] = [
+            Heading(("Notation",)),
+            symbols_,
+            Paragraph(legend.conventions(derivation, self.notation, self.shown)),
+        ]
         return Outline(derivation.model.title.strip() or "Gradients by backpropagation", (*front, *body))
 
     def _definitions(self) -> Iterator[Block]:
@@ -101,8 +105,7 @@ class _Handout:
         yield Heading((name, *phrase(" gradient with respect to {}", set_(gradient.variable))), level=2)
         forms = [formulas.result(self.notation, by_entry)]
         ranges = forms[0].ranges
-        if ranges:
-            yield Paragraph(phrase("For {},", ranges))
+        yield Paragraph(phrase("For {} we have", ranges) if ranges else ("We have",))
         yield self._steps(by_entry)
         if whole and (whole.left, whole.result) != (by_entry.left, by_entry.result):
             if len(whole.steps) > 1:
@@ -126,7 +129,7 @@ class _Handout:
         """The numbers of the definitions of a name that apply between two sides, or the tag of a gradient."""
         network = self.derivation.model.network
         given: list[statements.Statement] = [c.statement for c in clauses_read(network, name, sides, chain.loops)]
-        given += [network.functions[name]] if name in network.functions else [] if name else self.assumptions
+        given += [network.functions[name]] if name in network.functions else []
         numbers = [self.numbers[statement] for statement in given if statement in self.numbers]
         return numbers or ([self.tags[name]] if name in self.tags else [])
 

@@ -49,7 +49,7 @@ class Printer(LatexPrinter):
 
     def lines(self, box: Box) -> list[Token]:
         """The box in lines of at most `room` ems, as far as it can be broken."""
-        lines = boxes.broken(list(self._tokens(box)), self._room, INDENT)
+        lines = boxes.broken(list(self._tokens(box)), self._room, INDENT, Token(boxes.TIMES.latex, boxes.TIMES.width))
         return [line._replace(text=_tidy(line.text)) for line in lines]
 
     def _tokens(self, box: Box) -> Iterator[Token]:
@@ -60,7 +60,8 @@ class Printer(LatexPrinter):
                 for item in items:
                     yield from self._tokens(item)
             case Either(stacked, flat, low):
-                whole = None if self._inline and not low else self._part(stacked, small=self._small)
+                flattened = not low and (self._inline or (self._small and isinstance(stacked, Frac)))
+                whole = None if flattened else self._part(stacked, small=self._small)
                 yield from [whole] if whole and whole.width <= self._room - INDENT else self._tokens(flat)
             case Fence():
                 yield from self._fence(box)

@@ -27,7 +27,9 @@ from bpproof.write.reading import has_one_route
 from bpproof.write.renaming import Renaming, parts, symbols
 from bpproof.write.sums import terms_in_order
 
-Convention = Literal["odot", "power", "broadcast", "indicator", "kron", "direct", "nabla", "stop", "entries", "axes"]
+Convention = Literal[
+    "odot", "power", "broadcast", "indicator", "kron", "direct", "nabla", "stop", "entries", "colon", "axis"
+]
 """Notation that a document has to explain if it uses it."""
 
 _RELATIONS = {
@@ -42,6 +44,7 @@ _CONSTANTS = {
     sp.pi: Glyph(r"\pi", "π"), sp.E: Glyph(r"\mathrm{e}", "exp(1)"), nodes.COLON: Glyph("{:}", ":", 0.3),
     nodes.NEW_AXIS: Glyph(r"{\ast}", "∗"), sp.true: boxes.words("true"), sp.false: boxes.words("false"),
 }  # fmt: skip
+_AXIS_MARKS: dict[sp.Basic, Convention] = {nodes.COLON: "colon", nodes.NEW_AXIS: "axis"}
 _PARTIAL, _DIRECT = Glyph(r"\partial ", "∂", 0.6), Glyph(r"\partial^{+}", "∂⁺", 1.3)
 _NABLA, _ONE = Glyph(r"\nabla", "∇", 0.85), boxes.digits("1")
 
@@ -136,8 +139,7 @@ class _Layout:
 
     def _entry(self, e: nodes.Entry) -> Piece:
         whole, *indices = e.args
-        if nodes.COLON in indices or nodes.NEW_AXIS in indices:
-            self.notation.used.add("axes")
+        self.notation.used.update(word for mark, word in _AXIS_MARKS.items() if mark in indices)
         named = isinstance(whole, (sp.Symbol, nodes.Member))
         base = self._name(whole, bold=bool(self.notation.network and self.rank(e))) if named else Fence(self.box(whole))
         return Piece(Sub(base, self._indices(indices), entry=True))
@@ -196,8 +198,9 @@ class _Layout:
     def _quotient(self, top: Sequence[sp.Expr], bottom: Sequence[sp.Expr]) -> list[tuple[Piece, int | None]]:
         above, below = self._factors(top or [sp.S.One]), self._side_by_side(self._factors(bottom))
         tall = any(_is_tall(e) for e in parts(top)) or (len(above) > 1 and all(rank for _, rank in above[-2:]))
-        if tall and all(self.rank(e) == 0 for e in bottom) and not any(_is_tall(e) for e in parts(bottom)):
-            # Textbooks set a scale in front of a sum or a matrix product.
+        stacked = any(_is_reciprocal(e) or isinstance(e, (nodes.D, nodes.Partial)) for e in parts(top))
+        if all(self.rank(e) == 0 for e in bottom) and (stacked or (tall and not any(map(_is_tall, parts(bottom))))):
+            # Textbooks set a scale in front of a sum, a matrix product or another fraction.
             number = above.pop(0)[0] if top[0].is_Integer else Piece(_ONE)
             return [(pieces.fraction(number, below), 0), *above]
         ranks = [self.rank(e) for e in (*top, *bottom)]
@@ -277,7 +280,7 @@ class _Layout:
             return self._operation(e)
         body, index, *bounds = e.args
         big = Big(_BIG[e.word], self.script(index), tuple(map(self.script, bounds)))
-        return Piece(row(big, boxes.NEXT, self.piece(body).within(ENTRYWISE)), PRODUCT, open_ended=True)
+        return Piece(row(big, Glyph(" ", " ", 0.17, 3), self.piece(body).within(ENTRYWISE)), PRODUCT, open_ended=True)
 
     def _derivative(self, e: nodes.Operation) -> Piece:
         u, v = e.args

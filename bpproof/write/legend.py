@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
+from typing import Any
 
 import sympy as sp
 
@@ -11,11 +12,12 @@ from bpproof.model import nodes, statements
 from bpproof.model.functions import ROW_OF_CLASS
 from bpproof.model.model import Model
 from bpproof.model.network import Clause
+from bpproof.model.source import InputError
 from bpproof.model.spelling import integer_expression
 from bpproof.model.statements import Introduction, Statement
 from bpproof.steps.derivation import Derivation
 from bpproof.write import boxes, formulas
-from bpproof.write.boxes import Box, Glyph, joined, row
+from bpproof.write.boxes import joined
 from bpproof.write.bp import expressions_of, value_text
 from bpproof.write.layout import Convention, Notation
 from bpproof.write.outline import Code, Inline, Table, Text, listed, phrase
@@ -75,13 +77,12 @@ def _meaning(s: Introduction, set_: formulas.Setter, numbers: Numbers) -> Text:
     return (f"defined in ({numbers[s]})",)
 
 
-def conventions(notation: Notation) -> Text:
+def conventions(derivation: Derivation, notation: Notation, shown: Sequence[Statement]) -> Text:
     """Only what the document uses is explained."""
-    said: list[Inline] = ["An index with no stated range runs over its whole axis, from 1."]
-    if any(clause.axes for each in notation.network.clauses.values() for clause in each) if notation.network else 0:
-        said.append(" Vectors are columns, and a function of one number acts on each entry.")
-    else:
-        said = ["Every quantity is a real number."]
+    said: list[Inline] = ["Every quantity is a real number."]
+    if any(c.axes and c.statement in shown for each in derivation.model.network.clauses.values() for c in each):
+        said = ["An index with no stated range runs over its whole axis, from 1. Vectors are columns,"]
+        said.append(" and a function of one number acts on each entry.")
     for convention, sentence in _sentences():
         said += [" ", *sentence] if convention in notation.used else []
     return tuple(said)
@@ -90,42 +91,29 @@ def conventions(notation: Notation) -> Text:
 def _sentences() -> Iterator[tuple[Convention, Text]]:
     examples = Model()
     n = examples.size("n")
-    u, v, c = examples.input("u", n), examples.input("v", n), examples.input("f")
+    u, v, f = examples.input("u", n), examples.input("v", n), examples.input("f")
     i, j = map(nodes.index, "ij")
-    set_ = Notation(examples)
-    yield "odot", phrase("{} is the product entry by entry.", set_(u * v))
-    yield "power", phrase("The power {} is taken entry by entry.", set_(v**2))
-    yield (
-        "nabla",
-        phrase("{} has the shape of {} and holds the derivative in each of its entries.", set_(nodes.D(c, v)), set_(v)),
-    )
-    yield "direct", phrase(
-        "{} is the derivative through the definition of {} alone, with the other names in it held fixed.",
-        set_(nodes.Partial(u[i], v[j])), set_(u[i]),
-    )  # fmt: skip
-    yield "kron", phrase("{} is 1 if {} and 0 otherwise.", set_(nodes.Kron(i, j)), set_(sp.Eq(i, j)))
-    yield (
-        "indicator",
-        phrase("{} is 1 where the condition in it holds and 0 elsewhere.", _blank(Glyph(r"\mathbf{1}", "𝟙"), "[]")),
-    )
-    yield "entries", phrase("{} runs over all entries, as do its kin.", set_(nodes.SumOver(v)))
-    yield "broadcast", ("Where shapes differ, the last axes are lined up and the smaller operand is repeated.",)
-    yield (
-        "axes",
-        phrase(
-            "In a subscript, {} keeps an axis and {} adds one of length 1.", set_(nodes.COLON), set_(nodes.NEW_AXIS)
-        ),
-    )
-    yield "stop", phrase("{} has the value of {} and derivative 0.", set_(nodes.Stop(v)), set_(v))
+    holds = nodes.Where(sp.Gt(v[i], 0, evaluate=False), 1, 0)
+    direct = "{} is the derivative through the definition of {} alone, with the other names in it held fixed."
+    sentences: dict[Convention, tuple[Any, ...]] = {
+        "odot": ("The product {} is taken entry by entry.", u * v),
+        "power": ("The power {} is taken entry by entry.", v**2),
+        "nabla": ("The gradient {} has the shape of {}, and holds the derivative in each entry.", nodes.D(f, v), v),
+        "direct": (direct, nodes.Partial(u[i], v[j]), u[i]),
+        "kron": ("Kronecker’s {} is 1 if {} and 0 otherwise.", nodes.Kron(i, j), sp.Eq(i, j)),
+        "indicator": ("The indicator in {} is 1 where its condition holds and 0 elsewhere.", f * holds),
+        "entries": ("With no index, {} runs over all entries, as does {}.", nodes.SumOver(v), nodes.MeanOver(v)),
+        "broadcast": ("Where shapes differ, the last axes are lined up and the smaller operand is repeated.",),
+        "colon": ("A colon in a subscript stands for the whole axis.",),
+        "axis": ("An asterisk in a subscript adds an axis, along which the entries are repeated.",),
+        "stop": ("{} has the value of {} and derivative 0.", nodes.Stop(v), v),
+    }
+    notation = Notation(examples)
+    for convention, (words, *subjects) in sentences.items():
+        yield convention, phrase(words, *map(notation, subjects))
 
 
-def _blank(head: Box, marks: str) -> Box:
-    return row(head, boxes.Fence(Glyph(r"\,\cdot\,", "·", 0.7), marks))
-
-
-def scope(
-    derivation: Derivation, notation: Notation, shown: Sequence[Statement], numbers: Numbers, tags: Mapping[str, str]
-) -> Text:
+def scope(derivation: Derivation, notation: Notation, shown: Sequence[Statement], numbers: Numbers) -> Text:
     def names(wanted: list[Introduction]) -> Text:
         once = {s.name: formulas.introduced(s) for s in wanted}
         return listed(notation(symbol) for symbol in once.values())
@@ -139,14 +127,12 @@ def scope(
         "the given values of {}": [s for s in declarations if s.value is not None],
     }
     covered = [phrase("for " + words, names(group)) for words, group in groups.items() if group]
-    text = phrase("Every step and every boxed result has been checked by the proof kernel of bpproof. ")
     assumed = [f"({numbers[s]})" for s in shown if isinstance(s, statements.Assumption)]
-    text += phrase("They hold " + "; ".join(["{}"] * len(covered)), *covered)
-    text += phrase("; given {}", listed(assumed)) if assumed else ()
-    kinks = ", and away from the kinks where a branch changes" if _has_kinks(shown) else ""
-    text += (f"; wherever both sides are defined{kinks}.",)
-    text += _conditions(derivation, tags)
-    return (*text, " The algorithm only puts these results in order; it is not itself a proved statement.")
+    text = phrase("The proof kernel of bpproof has checked every step and every result {}", listed(covered, ", and "))
+    text += phrase(", given {}", listed(assumed)) if assumed else ()
+    kinks = ", away from the kinks at which a branch changes" if _has_kinks(shown) else ""
+    text += (f". An equation holds wherever both its sides are defined{kinks}.", *_conditions(derivation, notation))
+    return (*text, " The algorithm puts these results in order; it is not itself a proved statement.")
 
 
 def _has_kinks(shown: Sequence[Statement]) -> bool:
@@ -157,10 +143,22 @@ def _has_kinks(shown: Sequence[Statement]) -> bool:
     )
 
 
-def _conditions(derivation: Derivation, tags: Mapping[str, str]) -> Text:
+def _conditions(derivation: Derivation, notation: Notation) -> Text:
     conditions = dict.fromkeys(c for gradient in derivation.gradients for c in gradient.conditions)
-    if not conditions:
-        return ()
-    return phrase(
-        " The proofs rest on these conditions: " + "; ".join(["{}"] * len(conditions)) + ".", *map(Code, conditions)
-    )
+    typeset = [_condition(condition, derivation.model, notation) for condition in conditions]
+    return phrase(" The proofs rest on these conditions: {}.", listed(typeset)) if conditions else ()
+
+
+def _condition(condition: str, model: Model, notation: Notation) -> Inline | Text:
+    """The kernel states a condition as `.bp` text, or else in words."""
+    from bpproof.read.expressions import Expressions
+    from bpproof.read.syntax import Text as Line
+
+    kinds = {statements.Size: "size", statements.Function: "function", statements.Labels: "labels"}
+    declared = {s.name: kinds.get(type(s), "quantity") for s in model.statements if isinstance(s, Introduction)}
+    line = Line("", 1, f"assume {condition}")
+    try:
+        tests, loops = line.parse().children
+        return Code(condition) if loops else listed(map(notation, map(Expressions(line, declared), tests.children)))
+    except InputError:
+        return Code(condition)

@@ -49,6 +49,8 @@ class Ranks:
     def _from_form(self, e: sp.Basic) -> int | None:
         if isinstance(e, nodes.Entry):
             return sum(index in (nodes.COLON, nodes.NEW_AXIS) for index in e.args[1:])
+        if self._network and isinstance(e, nodes.Named) and e.name in self._network.clauses:
+            return len(self._network.clauses[e.name][0].axes)  # a family, named without a member
         if isinstance(e, (nodes.Named, nodes.Member)):
             return None if isinstance(e, nodes.Named) or isinstance(e.args[0], nodes.Named) else 0
         if isinstance(e, _SCALARS) or (isinstance(e, nodes.Reduction) and len(e.args) == 1):

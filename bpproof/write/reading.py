@@ -16,15 +16,27 @@ from bpproof.model.source import InputError
 from bpproof.model.statements import Loop, Statement
 
 
+def reader_of(
+    network: Network,
+    expressions: Sequence[sp.Basic] = (),
+    loops: Sequence[Loop] = (),
+    indices: Sequence[sp.Symbol] = (),
+) -> Elaborator:
+    """An elaborator that has read these expressions."""
+    reader = Elaborator(network, Statement(), network.facts)
+    reader.open_loops(loops, Scope())
+    reader.free |= {index: reader.binder(index) for index in indices if index not in reader.free}
+    for e in expressions:
+        reader.tensor(e, Scope())
+    return reader
+
+
 def clauses_read(network: Network, name: str, expressions: Sequence[sp.Basic], loops: Sequence[Loop]) -> list[Clause]:
     """The clauses that may define the members of `name` in these expressions, or all if they mention none."""
     clauses = network.clauses.get(name, [])
     if len(clauses) < 2:
         return clauses
-    reader = Elaborator(network, Statement(), network.facts)
-    reader.open_loops(loops, Scope())
-    for e in expressions:
-        reader.tensor(e, Scope())
+    reader = reader_of(network, expressions, loops)
     reads = [read for read in reader.reads if read.name == name]
     possible = [c for c in clauses if any(not reader.facts(r.scope).excludes(c.covers(r.member)) for r in reads)]
     return possible or clauses
@@ -32,7 +44,7 @@ def clauses_read(network: Network, name: str, expressions: Sequence[sp.Basic], l
 
 def has_one_route(network: Network, e: nodes.Partial) -> bool:
     """True only if nothing that the definition of `u` reads depends on `v`, so that partial(u, v) is d(u, v)."""
-    (u, u_member), (v, v_member) = map(_name_and_member, e.args)
+    (u, u_member), (v, v_member) = map(name_and_member, e.args)
     if u not in network.clauses or v not in network.clauses:
         return False
     bodies = [clause.body for clause in network.clauses[u] if clause.body]
@@ -47,7 +59,7 @@ def has_one_route(network: Network, e: nodes.Partial) -> bool:
     return True
 
 
-def _name_and_member(e: sp.Basic) -> tuple[str, sp.Expr | None]:
+def name_and_member(e: sp.Basic) -> tuple[str, sp.Expr | None]:
     whole = e.args[0] if isinstance(e, nodes.Entry) else e
     family, member = whole.args if isinstance(whole, nodes.Member) else (whole, None)
     return getattr(family, "name", ""), member
@@ -57,7 +69,7 @@ def _distance(network: Network, start: sp.Expr | None, end: sp.Expr | None) -> i
     """How many members lie from one to the other, if that is a constant."""
     if start is not None and end is not None:
         with suppress(InputError):
-            reader = Elaborator(network, Statement(), network.facts)
+            reader = reader_of(network)
             gap = reader.linear(end, Scope()) - reader.linear(start, Scope())
             return None if gap.terms else gap.constant
     return None

@@ -38,6 +38,7 @@ PREAMBLE = r"""\documentclass[11pt]{article}
 \usepackage{amsmath, amssymb, array, booktabs, graphicx, longtable}
 \ifdefined\pdftrailerid \pdftrailerid{} \pdfinfoomitdate=1 \pdfsuppressptexinfo=-1 \fi
 \allowdisplaybreaks
+\AtBeginDocument{\setlength{\abovedisplayshortskip}{6pt}}
 \raggedbottom
 \setlength{\parindent}{0pt}
 \setlength{\parskip}{0.5\baselineskip}
@@ -121,7 +122,8 @@ def _steps(block: Steps) -> Iterator[str]:
     for (lines, _), room, (_, reason) in zip(steps, spare, block.steps, strict=True):
         drop = "" if room >= column else " \\\\*[-\\jot]\n  &"
         rows.append(_together(lines) + drop + rf" && \reason{{{column:g}em}}{{{_text(reason, column)}}}")
-    yield from [r"\begin{flalign*}", displays.stacked([r"\quad " + rows[0], *rows[1:]]), r"\end{flalign*}"]
+    join = _together if sum(len(lines) for lines, _ in steps) <= MOST_ROWS / 2 else displays.stacked
+    yield from [r"\begin{flalign*}", r"  \quad " + join(rows).lstrip(), r"\end{flalign*}"]
 
 
 def _together(rows: Sequence[str]) -> str:

@@ -26,7 +26,7 @@ def spelled(box: Box) -> str:
 
 
 def lines(box: Box, room: int) -> list[str]:
-    return [line.text for line in boxes.broken(list(_tokens(box)), room, INDENT)]
+    return [line.text for line in boxes.broken(list(_tokens(box)), room, INDENT, _token("· "))]
 
 
 def _token(text: str, reluctance: int | None = None) -> Token:

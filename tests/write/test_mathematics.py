@@ -78,7 +78,6 @@ def read(text, network=NETWORK):
         ("(A @ x)[i]", r"(\mathbf{A} \mathbf{x})_{i}", "(A x)[i]"),
         ("d(C, x)", r"\nabla_{\mathbf{x}} C", "∂C/∂x"),
         ("d(C, x[i])", r"\frac{\partial C}{\partial x_{i}}", "∂C/∂x[i]"),
-        ("partial(C, x[i])", r"\frac{\partial^{+}C}{\partial x_{i}}", "∂⁺C/∂x[i]"),
         ("d(d(C, s), t)", r"\frac{\partial^{2}C}{\partial t\,\partial s}", "∂²C/(∂t ∂s)"),
         ("d(s * t, t) * s", r"\biggl(\frac{\partial}{\partial t}(s t)\biggr)\,s", "(∂(s t)/∂t) s"),
         ("sum(k, x[k]) * s", r"\biggl(\sum_{k} x_{k}\biggr)\,s", "(Σₖ x[k]) s"),
@@ -125,6 +124,20 @@ def test_kronecker_delta_is_a_delta_only_where_there_is_no_other():
     i, j = sp.symbols("i j", integer=True)
     assert latex(sp.KroneckerDelta(i, j)) == r"\delta_{ij}"
     assert r"\mathbf{1}[i = j]" in latex(sp.KroneckerDelta(i, j) * nodes.Named("delta")[i])
+
+
+@pytest.mark.parametrize(
+    "text, marked",
+    [
+        ("partial(u, x)", False), ("partial(v, u)", False), ("partial(v, x)", True), ("partial(g, x)", True),
+        ("partial(h{l}, h{l-1})", False), ("partial(h{l}, h{l-2})", True), ("partial(h{l}, h{m})", True),
+        ("partial(h{l}, b{l})", False), ("partial(h{l}, b{l-1})", True), ("partial(h{l}, x)", True),
+    ],
+)  # fmt: skip
+def test_a_direct_derivative_is_marked_wherever_it_may_differ_from_the_total_one(text, marked):
+    network = """size L\ninput x, h{0}\nparam b{l} for l in 1..L\nu = x^2\nv = u * x\ng = x * d(x^2, x)
+h{l} = x * h{l-1} + b{l} for l in 1..L"""
+    assert ("∂⁺" in unicode(*read(text, network))) == marked
 
 
 def test_sympy_forms():

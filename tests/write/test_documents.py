@@ -1,0 +1,264 @@
+"""Derivations as documents. The LaTeX is really compiled."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+import bpproof
+from bpproof.model.model import Model
+from bpproof.model.source import InputError
+from bpproof.write import characters, formats, formulas, tex
+from bpproof.write.latex import Printer
+from bpproof.write.layout import Notation
+from bpproof.write.outline import Outline, Paragraph, Steps
+
+ROOT = Path(__file__).parents[2]
+needs_tex = pytest.mark.skipif(not shutil.which("pdflatex") and "CI" not in os.environ, reason="pdflatex is absent")
+
+RECURRENT = """
+size T, n
+input x{t}[n] for t in 1..T
+param W[n,n], h{0}[n]
+z{t} = W @ h{t-1} + x{t} for t in 1..T
+h{t} = tanh(z{t}) for t in 1..T
+C = sum(t in 1..T, sum(h{t}^2)) / 2
+"""
+
+
+@cache
+def general():
+    return bpproof.derive(bpproof.mlp())
+
+
+@cache
+def derived(text):
+    return bpproof.derive(bpproof.loads(text))
+
+
+def titled(title):
+    return replace(general(), model=Model(title, general().model.statements))
+
+
+def compile_cleanly(source, folder):
+    """The log of one run of pdflatex, which must have nothing to complain of."""
+    (folder / "page.tex").write_text(source, encoding="utf-8")
+    command = ["pdflatex", "-no-shell-escape", "-interaction=nonstopmode", "-halt-on-error", "page.tex"]
+    run = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
+    assert run.returncode == 0, run.stdout[-1500:]
+    log = (folder / "page.log").read_text(errors="replace")
+    assert not re.findall(r"Overfull.*|Missing character.*|.*undefined.*|.*multiply defined.*", log)
+    return log
+
+
+def written(derivation, folder, ending, **options):
+    formats.write(derivation, path := folder / f"out{ending}", **options)
+    return path.read_text(encoding="utf-8")
+
+
+def library_chains():
+    for path in sorted((ROOT / "derivations").glob("*.bp")):
+        model = bpproof.load(path)
+        notation = Notation(model)
+        for claim in model.claims:
+            yield list(map(formulas.setter(notation, claim.sides, claim.loops), claim.sides))
+
+
+def test_the_terminal_shows_the_four_equations():
+    text = formats.terminal(general(), numbering="BP", note="A note.")
+    for equation in ["δˡ = ((Wˡ⁺¹)ᵀ δˡ⁺¹) ⊙ σ′(zˡ)", "∂C/∂Wˡ = δˡ (aˡ⁻¹)ᵀ", "∂C/∂bˡ = δˡ", "Wˡ ← Wˡ − η ∂C/∂Wˡ"]:
+        assert equation in text
+    assert re.findall(r"│ +\((\w+)\)", text) == ["BP1", "BP2", "BP3", "BP4"]
+    assert " ".join(text.split()).count("A note.") == 1
+    assert max(map(len, text.splitlines())) <= 100
+
+
+def test_every_citation_is_of_an_earlier_equation():
+    for derivation in (general(), derived(RECURRENT)):
+        text = formats.terminal(derivation).partition("\nDefinitions\n")[2]
+        steps = text.partition("\nThe training algorithm\n")[0]
+        numbers = re.findall(r"\S   +\((\d+)\)$", re.sub(r"\n {20,}", " ", steps), re.MULTILINE)
+        assert numbers == [str(n) for n in range(1, len(numbers) + 1)]
+        cited = list(re.finditer(r"(?:by|in|and|,) \((\d+)\)", steps))
+        assert cited
+        assert all(f"   ({match[1]})\n" in steps[: match.start()] for match in cited)
+
+
+def test_the_algorithm_runs_forwards_then_backwards_then_updates():
+    algorithm = formats.terminal(general(), numbering="BP").partition("\nThe training algorithm\n")[2]
+    order = ["a⁰[j] =", "l = 1, …, L in turn", "zˡ[j] =", "aˡ[j] =", "C =", "(BP1)", "l = L − 1, …, 1 in turn"]
+    places = [algorithm.index(part) for part in [*order, "(BP2)", "(BP3)", "(BP4)", "Wˡ ←", "bˡ ←"]]
+    assert places == sorted(places)
+
+
+def test_gradients_that_feed_each_other_share_one_loop():
+    two_states = """
+        size T
+        param w, h{0}, c{0}
+        c{t} = c{t-1} * sin(h{t-1}) + w for t in 1..T
+        h{t} = tanh(c{t}) * h{t-1} for t in 1..T
+        C = sum(t in 1..T, h{t}^2)
+        dh{t} = d(C, h{t}) for t in 1..T
+        dc{t} = d(C, c{t}) for t in 1..T
+    """
+    backward = formats.terminal(derived(two_states)).partition("2. Backward pass")[2]
+    (loop,) = [part for part in backward.split("Then") if re.search("in turn|from the last", part)]
+    assert 0 < loop.index("dhᵗ =") < loop.index("dcᵗ =")
+
+
+def test_definitions_in_any_order_are_computed_in_a_working_one():
+    text = (
+        "size L\nparam t[L]\nC = u[1]\nu[t] = a{0} * t2[t]\nt2 = t^2\na{l} = sin(a{l+1}) for l in 0..L-1\na{L} = t[1]"
+    )
+    forward = formats.terminal(derived(text)).partition("1. Forward pass")[2]
+    places = [forward.index(part) for part in ["aᴸ =", "l = L − 1, …, 0 in turn", "aˡ =", "u[i] =", "C ="]]
+    assert places == sorted(places) and forward.index("t₂ =") < places[3]
+
+
+def test_a_step_cites_only_the_definition_that_it_uses():
+    steps = formats.terminal(general()).partition("\nDerivation\n")[2].partition("\nThe training")[0]
+    assert "(3)" in steps and "(1)" not in steps
+
+
+def test_the_conditions_of_the_proofs_are_typeset():
+    derivation = general()
+    gradient = replace(derivation.gradients[0], conditions=("sum(k, x[k]^2) > 0", "no tie is broken"))
+    text = " ".join(formats.terminal(replace(derivation, gradients=(gradient,))).split())
+    assert "conditions: Σₖ x[k]² > 0 and no tie is broken." in text
+
+
+def test_the_learning_rate_takes_no_name_of_the_model():
+    assert "w ← w − α ∂C/∂w" in formats.terminal(derived("input eta\nparam w\nC = eta * w^2"))
+
+
+def test_a_model_with_no_parameters_is_not_trained():
+    text = formats.terminal(derived("input a, b\nC = a * b"))
+    assert "∂C/∂a = b" in text and "←" not in text and "training" not in text
+
+
+def test_the_scope_names_assumptions_values_and_kinks():
+    def scope(derivation):
+        return " ".join(formats.terminal(derivation).partition("What is proved")[2].split())
+
+    special = scope(derived("input x = 2\nparam w\nassume w > 0\nC = relu(x * w - 1)"))
+    for words in ["the given values of x", "given (2)", "kinks"]:
+        assert words in special
+    assert not re.search("given|kinks", scope(general()))
+    assert "all sizes L and nₗ, for every smooth σ and cost" in scope(general())
+
+
+@needs_tex
+@pytest.mark.parametrize("activation, cost", [(None, None), ("sigmoid", "cross-entropy"), ("relu", "quadratic")])
+def test_the_fully_connected_network_compiles(activation, cost, tmp_path):
+    source = written(bpproof.derive(bpproof.mlp(activation=activation, cost=cost)), tmp_path, ".tex", numbering="BP")
+    compile_cleanly(source, tmp_path)
+    assert source.count(r"\boxed") >= 4 and not re.search(r"\b1 \\cdot|- -|\\fit\{\d", source)
+
+
+@needs_tex
+def test_long_lines_and_long_names_stay_inside_the_margin(tmp_path):
+    long, terms = "a_very" + "_long" * 20 + "_name", " + ".join(f"{n} * w^{n}" for n in range(2, 30))
+    text = f"title {'Unbroken' * 20}\nparam w, {long}\nC = {long} * ({terms}) / (1 + {terms}) + sqrt({terms})"
+    compile_cleanly(written(derived(text), tmp_path, ".tex"), tmp_path)
+
+
+@needs_tex
+def test_every_claim_of_the_library_stays_inside_the_margin(tmp_path):
+    """A reason is set in a box of no width, so it is the estimates that keep a formula from running into it."""
+    chains = list(library_chains())
+    blocks = tuple(Steps(left, tuple((side, ("a reason",)) for side in rest)) for left, *rest in chains if rest)
+    estimates = sorted({Printer().spelled(side)[:2] for chain in chains for side in chain})
+    measures = [rf"\sbox0{{$\displaystyle {text}$}}\typeout{{width=\the\wd0}}" for text, _ in estimates]
+    source = tex.render(Outline("Claims", blocks)).replace(r"\end{document}", "\n".join([*measures, r"\end{document}"]))
+    points = re.findall(r"^width=([\d.]+)pt", compile_cleanly(source, tmp_path), re.MULTILINE)
+    assert len(points) > 100
+    assert [text for (text, ems), real in zip(estimates, points, strict=True) if float(real) / 10.95 > ems + 0.5] == []
+
+
+@needs_tex
+def test_a_title_stays_text(tmp_path):
+    title = r"\input{missing} 100% of $x_1^2$ & #3 ~ <b>|</b> -- ∂C/∂σ für Łukasz"
+    compile_cleanly(written(titled(title), tmp_path, ".tex"), tmp_path)
+    if shutil.which("pdftotext"):
+        page = subprocess.run(["pdftotext", "page.pdf", "-"], cwd=tmp_path, capture_output=True, text=True).stdout
+        assert r"\input{missing} 100% of $x_1^2$ & #3 ~ <b>|</b> --" in " ".join(page.split())
+
+
+@needs_tex
+def test_every_character_that_is_accepted_can_be_set(tmp_path):
+    accepted = [c for c in map(chr, range(0x2400)) if not characters.unsettable(characters.escaped(c))]
+    assert set("éßŁσ∇") <= set(accepted)
+    compile_cleanly(tex.render(Outline("All", (Paragraph((" ".join(accepted),)),))), tmp_path)
+
+
+def test_a_chinese_title_gets_a_clear_message_and_a_format_that_works(tmp_path):
+    with pytest.raises(InputError, match=r"no font for 反 \(U\+53CD\).* in the title.*\.md"):
+        formats.write(titled("反向传播"), tmp_path / "out.tex")
+    assert written(titled("反向传播"), tmp_path, ".md").startswith("# 反向传播\n")
+
+
+def test_markdown_keeps_to_what_github_renders(tmp_path):
+    text = written(
+        derived("title *a* <img src=x> [b](c) $d$\nparam w\nC = where(w < 0, sigmoid(w), w)"), tmp_path, ".md"
+    )
+    assert text.startswith(r"# \*a\* \<img src=x\> \[b\](c) \$d\$")
+    fences = re.findall(r"\n\n```math\n(.*?)\n```\n", text, re.DOTALL)
+    assert 2 * len(fences) == text.count("```") > 0
+    for mathematics in fences + re.findall(r"\$`(.*?)`\$", text):
+        assert not re.search(r"\\(operatorname|tag|label|fit|reason)\b|[<>]", mathematics)
+
+
+def test_the_terminal_is_sent_no_control_characters():
+    assert "\x1b" not in formats.terminal(titled("\x1b[2J"))
+
+
+@pytest.mark.parametrize("derivation", [general, lambda: derived(RECURRENT)], ids=["general", "recurrent"])
+def test_the_claims_of_a_derivation_are_proved_again(derivation, tmp_path):
+    report = bpproof.verify(bpproof.loads(written(derivation(), tmp_path, ".bp")))
+    assert report.ok and len(report.claims) >= len(derivation().gradients)
+
+
+@needs_tex
+def test_the_same_input_gives_the_same_bytes(tmp_path):
+    script = (
+        "import sys, bpproof; from bpproof.write import formats; d = bpproof.derive(bpproof.mlp(cost='quadratic'))\n"
+        "for ending in formats.FORMATS: formats.write(d, sys.argv[1] + ending)"
+    )
+    for seed in "12":
+        subprocess.run(
+            [sys.executable, "-c", script, tmp_path / seed], env=os.environ | {"PYTHONHASHSEED": seed}, check=True
+        )
+    for ending in formats.FORMATS:
+        assert (tmp_path / f"1{ending}").read_bytes() == (tmp_path / f"2{ending}").read_bytes()
+    assert (tmp_path / "1.pdf").read_bytes().startswith(b"%PDF")
+
+
+def test_without_tex_the_message_says_what_to_install_and_the_old_file_stays(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    (old := tmp_path / "out.pdf").write_text("earlier")
+    with pytest.raises(InputError, match="texlive-latex-recommended"):
+        formats.write(general(), old)
+    assert old.read_text() == "earlier" and list(tmp_path.iterdir()) == [old]
+
+
+def test_the_model_is_never_overwritten(tmp_path):
+    (source := tmp_path / "model.bp").write_text(RECURRENT)
+    (link := tmp_path / "link.tex").symlink_to(source)
+    derivation = bpproof.derive(bpproof.load(source))
+    for target in (source, link):
+        with pytest.raises(InputError, match="destroy the model"):
+            formats.write(derivation, target)
+    assert source.read_text() == RECURRENT
+
+
+@pytest.mark.parametrize("name, message", [("out.docx", r"\.tex, \.pdf"), ("missing/out.tex", "cannot write")])
+def test_a_bad_path_gets_a_message(name, message, tmp_path):
+    with pytest.raises(InputError, match=message):
+        formats.write(general(), tmp_path / name)
+    assert not list(tmp_path.iterdir())
