@@ -1,38 +1,27 @@
-"""The meaning of each kind of term at one point: lazy, remembered, and differentiated in forward mode.
-
-`d(u, v)` is the slope of `u` in a *world* where a small amount has been added to `v`. Worlds nest as derivatives do.
-"""
+"""The meaning of each kind of term at one point: lazy, remembered, and differentiated in forward mode."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from functools import partial
 from itertools import count
 from operator import eq, ge, gt, ne
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
 
 from flint import arb, ctx, fmpq
 
 from bpproof.evaluate import numbers, smooth
 from bpproof.evaluate.numbers import MINUS_ONE, ONE, ZERO, Dual, Real, Scalar, Undefined, add, multiply, primal, sign
-from bpproof.evaluate.point import Budget, Entry, Indices, Integers, Point, spelled
+from bpproof.evaluate.point import Budget, Indices, Point
+from bpproof.evaluate.worlds import ONE_SIDED, OUTSIDE, Frame, World, Worlds
 from bpproof.model import terms
 from bpproof.model.functions import FUNCTIONS
-from bpproof.model.integers import Unknown
-from bpproof.model.network import Clause, Network
+from bpproof.model.network import Network
 from bpproof.model.terms import Term
 
 HOLDS = {">": gt, ">=": ge, "==": eq, "!=": ne}
 """Whether a relation holds between a number and 0."""
-OUTSIDE = 0
-"""The tag of a change to the point itself, which no `stop` holds back. All other tags are larger."""
 ON_A_KINK = "a derivative is taken on a kink"
-
-_DEEPEST = 100
-_ONE_SIDED = 1
-_MARKS = 4096
-_FREE: WeakKeyDictionary[Term, list[Unknown]] = WeakKeyDictionary()
 
 
 class Comparison(NamedTuple):
@@ -43,70 +32,17 @@ class Comparison(NamedTuple):
     sign: int
 
 
-class _World:
-    """The parent world with a small amount added to `variable`. The first world has neither."""
-
-    def __init__(self, parent: _World | None, variable: Entry | None, total: bool, tag: int) -> None:
-        self.parent, self.variable, self.total, self.tag = parent, variable, total, tag
-        self.depth: int = parent.depth + 1 if parent else 0
-        self.known: dict[Hashable, tuple[Any, int]] = {}
-        """Each result with the marks of all that it read."""
-        self.children: dict[Hashable, _World] = {}
-
-    def added_to(self, entry: Entry) -> Real:
-        """The small amounts on this entry, which stay on it when it is recomputed."""
-        if self.parent is None:
-            return ZERO
-        earlier = self.parent.added_to(entry)
-        return Dual(self.tag, earlier, ONE) if entry == self.variable else earlier
-
-
-class _Frame(NamedTuple):
-    world: _World
-    indices: Indices
-    arguments: dict[Term, Real]
-    primes: int
-    """How many derivatives of functions are open, besides those of the world."""
-
-
-class _TooDeep(Exception):
-    """Work out this entry first, from the top of the stack."""
-
-
-class Evaluation:
+class Evaluation(Worlds):
     """Terms at one point and one precision. `inputs` and `comparisons` record what they depended on."""
 
     def __init__(self, network: Network, point: Point, bits: int, budget: Budget) -> None:
-        self.network, self.point, self.bits, self.budget = network, point, bits, budget
-        self.integers = Integers(network, point, budget)
-        self.inputs: dict[Entry, Real] = {}
+        super().__init__(network, point, bits, budget)
         self.comparisons: list[Comparison] = []
-        self._base = _World(None, None, True, OUTSIDE)
         self._table = smooth.Table()
         self._tags = count(OUTSIDE + 1)
         self._from_below: set[int] = set()
         """The tags of amounts that are negative."""
-        self._clauses: dict[tuple[str, int | None], tuple[Clause, list[int]]] = {}
         self._negatives: dict[int, Real] = {}
-        self._marks: dict[Hashable, int] = {}
-        self._read = self._depth = 0
-        budget.spend(10)
-
-    def __call__(self, term: Term, indices: Indices) -> Real:
-        """A number that encloses the term's value. Raises `NoValue`."""
-        pending = [partial(self._value, term, _Frame(self._base, indices, {}, 0))]
-        with ctx.workprec(self.bits):
-            while pending:
-                self._read = self._depth = 0
-                try:
-                    result = pending[-1]()
-                    pending.pop()
-                except _TooDeep as needed:
-                    pending.append(partial(self._entry, *needed.args))
-                except RecursionError:
-                    raise numbers.OutOfSteps("a formula is nested too deeply") from None
-        numbers.finite(primal(result))
-        return result
 
     def gap(self, left: Term, right: Term, indices: Indices) -> Real:
         return self.difference(self(left, indices), self(right, indices))
@@ -115,11 +51,7 @@ class Evaluation:
         with ctx.workprec(self.bits):
             return numbers.subtract(left, right)
 
-    def shape(self, name: str, member: int | None) -> list[int]:
-        """The shape of something that has been read."""
-        return self._clauses[name, member][1]
-
-    def _value(self, term: Term, frame: _Frame) -> Real:
+    def _value(self, term: Term, frame: Frame) -> Real:
         budget = self.budget
         budget.left -= 1
         if budget.left < 0:
@@ -129,110 +61,16 @@ class Evaluation:
         self._depth -= 1
         return result
 
-    # Names
-
-    def _ref(self, term: terms.Ref, frame: _Frame) -> Real:
-        return self._entry(frame.world, self._locate(term, frame.indices))
-
-    def _locate(self, term: terms.Ref, indices: Indices) -> Entry:
-        whole = self.integers
-        member = None if term.member is None else whole(term.member, indices)
-        return term.name, member, tuple([whole(index, indices) for index in term.indices])
-
-    def _clause(self, entry: Entry) -> Clause:
-        """The clause that gives the entry its meaning. Raises if there is no such entry."""
-        name, member, _ = entry
-        if (name, member) not in self._clauses:
-            for clause in self.network.clauses[name]:
-                if clause.members is None or member in self.integers.span(clause.members, {}):
-                    at = {clause.members.index: member} if clause.members else {}
-                    self._clauses[name, member] = clause, [self.integers(axis.high, at) for axis in clause.axes]
-                    break
-            else:
-                raise numbers.OutOfRange(f"there is no `{spelled(name, member)}`")
-        clause, shape = self._clauses[name, member]
-        self.integers.check_inside(entry, shape)
-        return clause
-
-    def _mark(self, entry: Entry) -> int:
-        """A bit for the entry's row. Rows may share one, which costs only work that could have been skipped."""
-        row = entry[0], entry[1], entry[2][:1]
-        return 2 << self._marks.setdefault(row, len(self._marks) % _MARKS)
-
-    def _entry(self, world: _World, entry: Entry) -> Real:
-        known = world.known.get(entry)
-        if known is None:
-            if self._depth > _DEEPEST:
-                raise _TooDeep(world, entry)
-            outer, self._read = self._read, 0
-            self._depth += 1
-            known = world.known[entry] = self._new_entry(world, entry), self._read
-            self._depth -= 1
-            self._read = outer
-        self._read |= known[1]
-        return known[0]
-
-    def _new_entry(self, world: _World, entry: Entry) -> Real:
-        if world.parent is None or world.variable is None:
-            self._read = self._mark(entry)
-            clause = self._clause(entry)
-            return self._given(clause, entry) if clause.body is None else self._defined(world, entry)
-        before = self._entry(world.parent, entry)
-        if entry == world.variable:
-            return Dual(world.tag, before, ONE)
-        # What did not read the variable cannot change with it.
-        if world.total and self._read & self._mark(world.variable) and self._clause(entry).body is not None:
-            return add(self._defined(world, entry), world.added_to(entry))
-        return before
-
-    def _defined(self, world: _World, entry: Entry) -> Real:
-        clause = self._clause(entry)
-        if clause.body is None:
-            return self._entry(world, entry)
-        indices = {axis.index: index for axis, index in zip(clause.axes, entry[2], strict=True)}
-        if clause.members:
-            indices[clause.members.index] = entry[1]
-        return self._value(clause.body, _Frame(world, indices, {}, 0))
-
-    def _given(self, clause: Clause, entry: Entry) -> Real:
-        value: Any = clause.value
-        if value is None:
-            return self._free(entry)
-        for index in entry[2]:
-            value = value[index - 1]
-        return numbers.rational(value)
-
-    def _free(self, entry: Entry) -> Real:
-        values = self.point.values
-        if entry not in values:
-            values[entry] = self.integers.supplier(entry).value(entry)
-        self.inputs[entry] = values[entry]
-        return values[entry]
-
-    def _remembered(self, work: Callable[[Any, _Frame], Any], term: Term, frame: _Frame) -> Any:
-        if frame.arguments:
-            return work(term, frame)
-        if term not in _FREE:
-            _FREE[term] = terms.free_indices(term)
-        key = work, term, *[frame.indices[index] for index in _FREE[term]]
-        known = frame.world.known.get(key)
-        if known is None:
-            outer, self._read = self._read, 0
-            known = frame.world.known[key] = work(term, frame), self._read
-            self._read = outer
-        self._read |= known[1]
-        return known[0]
-
     # Arithmetic and functions
 
-    def _add(self, term: terms.Add, frame: _Frame) -> Real:
+    def _add(self, term: terms.Add, frame: Frame) -> Real:
         total = ZERO
         for part in term.terms:
             x = self._value(part, frame)
             total = ZERO if self._negatives.get(id(x)) is total else add(total, x)
         return total
 
-    def _multiply(self, term: terms.Mul, frame: _Frame) -> Real:
+    def _multiply(self, term: terms.Mul, frame: Frame) -> Real:
         product = ONE
         for part in term.factors:
             x = self._value(part, frame)
@@ -248,11 +86,11 @@ class Evaluation:
             self._negatives[id(negative)] = x
         return self._negatives[id(x)]
 
-    def _number(self, term: terms.Number, frame: _Frame) -> Real:
+    def _number(self, term: terms.Number, frame: Frame) -> Real:
         p, q = term.value.as_integer_ratio()
         return (ZERO, ONE, MINUS_ONE)[p] if q == 1 and -1 <= p <= 1 else fmpq(p, q)
 
-    def _power(self, term: terms.Power, frame: _Frame) -> Real:
+    def _power(self, term: terms.Power, frame: Frame) -> Real:
         base, exponent = self._value(term.base, frame), self._value(term.exponent, frame)
         if isinstance(term.exponent, (terms.Whole, terms.Number)) and exponent.q == 1:
             self.budget.spend(exponent.height_bits() // 4)
@@ -262,7 +100,7 @@ class Evaluation:
             return numbers.whole_power(self._table.apply("sqrt", base) if exponent.q == 2 else base, int(exponent.p))
         return self._table.apply("exp", multiply(exponent, self._table.apply("log", base)))
 
-    def _apply(self, term: terms.Apply, frame: _Frame) -> Real:
+    def _apply(self, term: terms.Apply, frame: Frame) -> Real:
         x, domain = self._value(term.argument, frame), FUNCTIONS[term.function].domain
         if domain != "all":
             self._require_sign(term, x, int(domain == "positive"), f"the argument of `{term.function}` is not {domain}")
@@ -274,32 +112,32 @@ class Evaluation:
         if not inside:
             raise Undefined(otherwise)
 
-    def _call(self, term: terms.Call, frame: _Frame) -> Real:
+    def _call(self, term: terms.Call, frame: Frame) -> Real:
         def body(x: Real) -> Real:
             arguments = {**frame.arguments, term.parameter: x}
-            return self._value(term.body, _Frame(frame.world, frame.indices, arguments, frame.primes + term.order))
+            return self._value(term.body, Frame(frame.world, frame.indices, arguments, frame.primes + term.order))
 
         return self._primed(body, term.order, self._value(term.argument, frame), frame)
 
-    def _generic(self, term: terms.Generic, frame: _Frame) -> Real:
+    def _generic(self, term: terms.Generic, frame: Frame) -> Real:
         member = self._member(term, frame)
         instance = partial(smooth.curve, lambda *k: self._free((term.name, member, k)))
         self.budget.spend(8)
         return self._primed(instance, term.order, self._value(term.argument, frame), frame)
 
-    def _functional(self, term: terms.Functional, frame: _Frame) -> Real:
+    def _functional(self, term: terms.Functional, frame: Frame) -> Real:
         arrays = [self._remembered(self._array, argument, frame) for argument in term.arguments]
         member = self._member(term, frame), tuple(shape for shape, _ in arrays)
         entries = [x for _, values in arrays for x in values]
         self.budget.spend(8 + 4 * len(entries))
         return smooth.surface(lambda *k: self._free((term.name, member, k)), entries)
 
-    def _member(self, term: terms.Generic | terms.Functional, frame: _Frame) -> int | None:
+    def _member(self, term: terms.Generic | terms.Functional, frame: Frame) -> int | None:
         return None if term.member is None else self.integers(term.member, frame.indices)
 
     # Derivatives
 
-    def _primed(self, function: Callable[[Real], Real], order: int, x: Real, frame: _Frame) -> Real:
+    def _primed(self, function: Callable[[Real], Real], order: int, x: Real, frame: Frame) -> Real:
         if order == 0:
             return function(x)
         self.budget.spend(2 ** min(order, 60))
@@ -310,20 +148,22 @@ class Evaluation:
 
         return self._two_sided(slope, frame) if order == 1 else slope(1)
 
-    def _derivative(self, term: terms.Derivative, frame: _Frame) -> Real:
+    def _derivative(self, term: terms.Derivative, frame: Frame) -> Real:
         world = frame.world
         if world.parent and not world.total:
             return self._value(term, frame._replace(world=world.parent))
         variable = self._locate(term.variable, frame.indices)
-        self._clause(variable)
+        self.clause(variable)
 
         def slope(side: int) -> Real:
             key = variable, term.total, side
             if key not in world.children:
-                world.children[key] = _World(world, variable, term.total, self._tag(side))
+                world.children[key] = World(world, variable, term.total, self._tag(side))
             moved = world.children[key]
             if not term.total and isinstance(term.body, terms.Ref):
-                return numbers.slope_in(moved.tag, self._defined(moved, self._locate(term.body, frame.indices)))
+                entry = self._locate(term.body, frame.indices)
+                read = self._entry if entry == variable else self._defined
+                return numbers.slope_in(moved.tag, read(moved, entry))
             return numbers.slope_in(moved.tag, self._value(term.body, frame._replace(world=moved)))
 
         return self._two_sided(slope, frame)
@@ -334,29 +174,29 @@ class Evaluation:
             self._from_below.add(tag)
         return tag
 
-    def _two_sided(self, slope: Callable[[int], Real], frame: _Frame) -> Real:
+    def _two_sided(self, slope: Callable[[int], Real], frame: Frame) -> Real:
         """The slope from above. If it moved off a tie, the slope from below must certainly be the same."""
         if frame.world.depth + frame.primes:
             return slope(1)  # an inner derivative cannot move off a tie: see `_compare`
         outer, self._read = self._read, 0
         result = slope(1)
-        if self._read & _ONE_SIDED:
+        if self._read & ONE_SIDED:
             below = slope(-1)
             if Dual in (type(result), type(below)) or sign(numbers.gap(result, below)):
                 raise Undefined(ON_A_KINK)
-        self._read = outer | self._read & ~_ONE_SIDED
+        self._read = outer | self._read & ~ONE_SIDED
         return result
 
-    def _stop(self, term: terms.Stop, frame: _Frame) -> Real:
+    def _stop(self, term: terms.Stop, frame: Frame) -> Real:
         arguments = dict(frame.arguments)
         for parameter, x in arguments.items():
             while type(x) is Dual and x.tag != OUTSIDE:
                 x = arguments[parameter] = x.value
-        return self._value(term.body, _Frame(self._base, frame.indices, arguments, 0))
+        return self._value(term.body, Frame(self._base, frame.indices, arguments, 0))
 
     # Branches
 
-    def _compare(self, site: Term, a: Real, b: Real, frame: _Frame) -> tuple[int, int]:
+    def _compare(self, site: Term, a: Real, b: Real, frame: Frame) -> tuple[int, int]:
         """The sign of `a - b` at the point, and its sign once the small amounts are added."""
         difference = numbers.gap(primal(a), primal(b))
         here = sign(difference)
@@ -373,20 +213,20 @@ class Evaluation:
             raise Undefined(ON_A_KINK)
         beside = sign(moving.slope) * (-1 if moving.tag in self._from_below else 1)
         if beside:
-            self._read |= _ONE_SIDED
+            self._read |= ONE_SIDED
         elif isinstance(site, terms.ValueTest):
             raise Undefined(ON_A_KINK)
         return here, beside
 
-    def _larger_of(self, site: Term, a: Real, b: Real, frame: _Frame) -> Real:
+    def _larger_of(self, site: Term, a: Real, b: Real, frame: Frame) -> Real:
         beside = self._compare(site, a, b, frame)[1]
         # If the two agree to first order either will do, but the result moves if one of them does.
         return a if beside > 0 or (beside == 0 and type(a) is Dual) else b
 
-    def _larger(self, term: terms.Larger, frame: _Frame) -> Real:
+    def _larger(self, term: terms.Larger, frame: Frame) -> Real:
         return self._larger_of(term, self._value(term.left, frame), self._value(term.right, frame), frame)
 
-    def _where(self, term: terms.Where, frame: _Frame) -> Real:
+    def _where(self, term: terms.Where, frame: Frame) -> Real:
         test, holds = term.test, HOLDS[term.test.relation]
         if isinstance(test, terms.IndexTest):
             here = beside = self.integers(test.difference, frame.indices)
@@ -401,10 +241,11 @@ class Evaluation:
 
     # Sums and matrices
 
-    def _reduce(self, term: terms.Reduce, frame: _Frame) -> Real:
+    def _reduce(self, term: terms.Reduce, frame: Frame) -> Real:
         indices = dict(frame.indices)
         inner, values = frame._replace(indices=indices), []
-        for indices[term.over.index] in self.integers.run(term.over, frame.indices):
+        for index in self.integers.run(term.over, frame.indices):
+            indices[term.over.index] = index
             values.append(self._value(term.body, inner))
         if term.operation == "max":
             return self._largest(term, values, frame)
@@ -413,7 +254,7 @@ class Evaluation:
             result = combine(result, x)
         return result
 
-    def _largest(self, site: Term, values: list[Real], frame: _Frame) -> Real:
+    def _largest(self, site: Term, values: list[Real], frame: Frame) -> Real:
         if not values:
             raise Undefined("a maximum is taken over nothing")
         # Starting from the likely winner keeps ties among the losers, which are no kinks, out of it.
@@ -423,19 +264,19 @@ class Evaluation:
             best = self._larger_of(site, best, x, frame)
         return best
 
-    def _array(self, term: terms.Array, frame: _Frame) -> tuple[tuple[int, ...], list[Real]]:
+    def _array(self, term: terms.Array, frame: Frame) -> tuple[tuple[int, ...], list[Real]]:
         shape = tuple(max(self.integers(axis.high, frame.indices), 0) for axis in term.axes)
         everywhere = self.integers.every(term.axes, frame.indices)
         return shape, [self._value(term.body, frame._replace(indices=indices)) for indices in everywhere]
 
-    def _eliminated(self, term: terms.Array, frame: _Frame) -> tuple[Real, smooth.Matrix | None]:
+    def _eliminated(self, term: terms.Array, frame: Frame) -> tuple[Real, smooth.Matrix | None]:
         (n, columns), values = self._array(term, frame)
         if n != columns:
             raise numbers.OutOfRange("a matrix is not square")
         self.budget.spend(n**3)
         return smooth.eliminate([values[i * n : (i + 1) * n] for i in range(n)])
 
-    def _inverse(self, term: terms.Inverse, frame: _Frame) -> Real:
+    def _inverse(self, term: terms.Inverse, frame: Frame) -> Real:
         inverse = self._remembered(self._eliminated, term.matrix, frame)[1]
         if inverse is None:
             raise Undefined("a singular matrix is inverted")
@@ -443,7 +284,7 @@ class Evaluation:
         self.integers.check_inside(("inv", None, (row, column)), [len(inverse)] * 2)
         return inverse[row - 1][column - 1]
 
-    def _chain(self, term: terms.Chain, frame: _Frame) -> Real:
+    def _chain(self, term: terms.Chain, frame: Frame) -> Real:
         row, column = self.integers(term.row, frame.indices), self.integers(term.column, frame.indices)
         vector: list[Real] | None = None
         for indices in self.integers.every([term.over], frame.indices):
@@ -462,7 +303,7 @@ class Evaluation:
         return vector[column - 1]
 
 
-_RULES: dict[type, Callable[[Evaluation, Any, _Frame], Real]] = {
+_RULES: dict[type, Callable[[Evaluation, Any, Frame], Real]] = {
     terms.Number: Evaluation._number,
     terms.Pi: lambda self, term, frame: arb.pi(),
     terms.Whole: lambda self, term, frame: fmpq(self.integers(term.value, frame.indices)),

@@ -11,9 +11,10 @@ from typing import NamedTuple
 
 from flint import arb, arb_mat, ctx, fmpq
 
-from bpproof.evaluate.evaluation import HOLDS, OUTSIDE, Evaluation
+from bpproof.evaluate.evaluation import HOLDS, Evaluation
 from bpproof.evaluate.numbers import ONE, Dual, NoValue, Scalar, Undecided, sign, slope_in
 from bpproof.evaluate.point import Budget, Entry, Indices, Integers, Point
+from bpproof.evaluate.worlds import OUTSIDE
 from bpproof.model.network import Hypothesis, Network
 from bpproof.model.terms import IndexTest, Test, ValueTest
 

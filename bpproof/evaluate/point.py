@@ -61,7 +61,11 @@ class Budget:
 
 
 def spelled(name: str, member: int | None, indices: Sequence[int] = ()) -> str:
-    return str(name) + ("" if member is None else f"{{{member}}}") + (f"[{', '.join(map(str, indices))}]" if indices else "")
+    return (
+        str(name)
+        + ("" if member is None else f"{{{member}}}")
+        + (f"[{', '.join(map(str, indices))}]" if indices else "")
+    )
 
 
 class Integers:
@@ -150,7 +154,7 @@ class Integers:
 
 
 def index_names(ranges: Sequence[Range], indices: Indices) -> dict[str, int]:
-    """The indices under their author's names. Those that clash, as the axes of a whole tensor do, take other letters."""
+    """The indices under their author's names. Those that clash, as a tensor's axes do, take other letters."""
     written = [str(each.index.name[0]) for each in ranges]
     spare = (name for name in chain("ijkpqr", map("i{}".format, count(2))) if name not in written)
     named: dict[str, int] = {}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from random import Random
 
@@ -49,46 +49,52 @@ class Mender:
         self.readers: dict[Entry, dict[int, None]] = {}
         """For each input, the numbers of the instances that read it."""
         self.met: set[int] = set()
+        self.special = False
 
     def mended(self) -> Point:
         """Raises `Unmet` if it fails."""
-        broken = self._sweeps()
-        if not broken:
+        at = self._evaluation()
+        if all(_holds(at, each) for each in self.instances):
             return self.point
-        start = self.point
-        if any(_is_equation(self.instances[number]) for number in broken):
-            for point in self._solutions():
+        start, text = self.point, ""
+        # Special solutions, such as all zeros, are easy to find and to read, but many false claims hold at them.
+        for special in (False,) if self.gently else self.random.sample((False, True), 2):
+            self.point, self.special = start.changed({}), special
+            broken = self._sweeps()
+            if not broken:
+                return self.point
+            text, swept = self.instances[broken[0]].hypothesis.text, self.point
+            if not any(_is_equation(self.instances[number]) for number in broken):
+                break
+            for point in self._classical() if self.special else self._newton():
                 with suppress(Unmet, Undefined, Undecided):
                     meeting(self.network, self.hypotheses, point, self.indices, self.bits, self.budget)
-                    if not self.gently or _is_tiny(point.values, start):
+                    if not self.gently or _is_tiny(point.values, swept):
                         return point
-        text = self.instances[broken[0]].hypothesis.text
         raise Unmet(f"no values were found that meet `{text}` and the other assumptions")
 
     def _sweeps(self) -> list[int]:
         """The instances that are still broken."""
         for sweep in range(SWEEPS + 1):
             broken = [number for number in range(len(self.instances)) if not self._look(number)[0]]
-            if sweep == SWEEPS or not any([self._mend(number) for number in broken]):  # noqa: C419 (mend them all)
+            if sweep == SWEEPS or not sum(map(self._mend, broken)):
                 break
         return broken
 
-    def _solutions(self) -> Iterator[Point]:
+    def _classical(self) -> Iterator[Point]:
         start = self.point
+        read = {entry: start.values[entry] for entry in self.readers if entry in start.values}
+        for changes in classical_matrices(read, self.random):
+            self.point = start.changed(changes)
+            if all(self._look(n)[0] for n in {n: None for entry in changes for n in self.readers[entry]}):
+                self._sweeps()
+                yield self.point
+
+    def _newton(self) -> Iterator[Point]:
         equations = [equations_of(each)[0] for each in self.instances if _is_equation(each)]
-        if not self.gently:
-            at = self._evaluation()
+        for _ in range(1 if self.gently else 2):
             with suppress(Undefined, Undecided):
-                for equation in equations:
-                    equation.gap(at)
-            for changes in classical_matrices(at.inputs, self.random):
-                self.point = start.changed(changes)
-                if all(self._look(n)[0] for entry in changes for n in list(self.readers.get(entry, ()))):
-                    self._sweeps()
-                    yield self.point
-        for _ in range(1 if self.gently else 3):
-            with suppress(Undefined, Undecided):
-                yield from newton(self.network, start, equations, self.random, self.budget)
+                yield from newton(self.network, self.point, equations, self.random, self.budget)
 
     def _evaluation(self) -> Evaluation:
         return Evaluation(self.network, self.point, self.bits, self.budget)
@@ -119,12 +125,12 @@ class Mender:
         return fallback is not None and self._look(number)[0]
 
     def _would_hold(self, numbers: Sequence[int], changes: Changes) -> bool:
-        with _Trying(self.point, changes):
+        with _trying(self.point, changes):
             at = self._evaluation()
             return all(_holds(at, self.instances[number]) for number in numbers)
 
     def _gap(self, test: Test, indices: Indices, changes: Changes) -> Scalar:
-        with _Trying(self.point, changes):
+        with _trying(self.point, changes):
             return gap_of(self._evaluation(), test, indices)
 
     def _moves(self, instance: Instance, inputs: Changes) -> Iterator[Changes]:
@@ -155,26 +161,23 @@ class Mender:
             for corner in map(axis.at, exact_roots(gap, axis) if len(tensor) > 1 else ()):
                 chord = Line(corner, {other: x - corner[other] for other, x in tensor.items()})
                 yield from (chord.at(t) for t in exact_roots(gap, chord) if t)
-                if not self.gently:
+                if self.special:
                     yield corner
-        if not self.gently:
+        if self.special:
             for x in self.random.sample([ZERO, ONE, MINUS_ONE], 3):
                 yield from ({entry: x} for entry in order[:2])
             yield dict.fromkeys(inputs, ZERO)
 
 
-class _Trying:
-    """Changes a point for a while. A copy would cost time in proportion to the whole point."""
-
-    def __init__(self, point: Point, changes: Changes) -> None:
-        self.values, self.changes = point.values, changes
-
-    def __enter__(self) -> None:
-        self.before = {entry: self.values[entry] for entry in self.changes}
-        self.values.update(self.changes)
-
-    def __exit__(self, *_: object) -> None:
-        self.values.update(self.before)
+@contextmanager
+def _trying(point: Point, changes: Changes) -> Iterator[None]:
+    """Change a point for a while. A copy would cost time in proportion to the whole point."""
+    before = {entry: point.values[entry] for entry in changes}
+    point.values.update(changes)
+    try:
+        yield
+    finally:
+        point.values.update(before)
 
 
 def _dominant_diagonals(inputs: Changes) -> Iterator[Changes]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from random import Random
 
@@ -10,17 +10,19 @@ from flint import fmpq
 
 from bpproof.evaluate.hypotheses import Unmet
 from bpproof.evaluate.numbers import Undecided, Undefined
-from bpproof.evaluate.point import Budget, Indices, Point
+from bpproof.evaluate.point import Budget, Entry, Indices, Point
 from bpproof.evaluate.sides import Sides, sides_at
 from bpproof.evaluate.values import precisions
 from bpproof.model import terms
 from bpproof.model.integers import Linear
 from bpproof.model.network import Identity, Network
 from bpproof.refute.assumptions import Mender
+from bpproof.refute.lines import Changes
 from bpproof.refute.sizes import Arrangement, is_on_integers
 
 FAILURES = (Unmet, Undefined, Undecided)
 """What can go wrong at one point, and not at the next."""
+WIDE = 12
 LEAST_BITS = 192
 MOST_CONSTANT_BITS = 4096
 NUDGE_BITS = 64
@@ -35,15 +37,55 @@ class Goal:
     def __init__(self, network: Network, identity: Identity, budget: Budget) -> None:
         self.network, self.identity, self.budget = network, identity, budget
         self.random = Random(0)
+        self.points = 0
+        """How many have been drawn."""
         self.hypotheses = (*network.hypotheses, *identity.hypotheses)
         self.assumes_values = not all(map(is_on_integers, self.hypotheses))
 
     @cached_property
     def parts(self) -> list[terms.Term]:
         """Every term that the sides and the hypotheses may read."""
-        roots = [self.identity.left, self.identity.right, *(test for each in self.hypotheses for test in each.tests)]
+        tests = [test for each in self.hypotheses for test in each.tests]
+        return self._parts_under([self.identity.left, self.identity.right, *tests])
+
+    def _parts_under(self, roots: Sequence[terms.Term]) -> list[terms.Term]:
         clauses = [clause for name in self.network.cone(roots) for clause in self.network.clauses[name]]
         return [part for root in (*roots, *(clause.body for clause in clauses if clause.body)) for part in root.walk()]
+
+    @cached_property
+    def assumes_equations(self) -> bool:
+        tests = [test for each in self.hypotheses for test in each.tests]
+        return any(isinstance(test, terms.ValueTest) and test.relation == "==" for test in tests)
+
+    @cached_property
+    def wide(self) -> bool:
+        """Whether some size is fixed at more than a reader could list."""
+        axes = [axis.high for clauses in self.network.clauses.values() for clause in clauses for axis in clause.axes]
+        tables = [max(u.name[2]) for size in axes for u in size.unknowns() if u.kind == "table"]
+        return max([0, *tables, *(size.constant for size in axes)]) > WIDE
+
+    @cached_property
+    def _ties(self) -> list[tuple[set[str], set[str]]]:
+        """For each hypothesis, the names that it constrains, and all the names that it needs."""
+        result = []
+        for each in self.hypotheses:
+            parts = self._parts_under(each.tests)
+            named = {p.name for p in parts if isinstance(p, (terms.Ref, terms.Generic, terms.Functional))}
+            ranges = [r for name in named for clause in self.network.clauses.get(name, ()) for r in clause.ranges]
+            integers = _integers_in(parts, [*each.ranges, *ranges])
+            counted = {u.name for n in integers for u in n.unknowns() if u.kind in ("size", "label")}
+            result.append((named or counted, named | counted))
+        return result
+
+    def read_at(self, sides: Sides) -> tuple[Changes, dict[Entry, int]]:
+        """The values and the integers that the sides read, with those that the hypotheses tie to them."""
+        own, assumed = sides.of_sides, sides.of_hypotheses
+        names = {entry[0] for entry in (*own.inputs, *own.integers.read)}
+        for _ in self._ties:
+            names = names.union(*(needed for constrained, needed in self._ties if constrained & names))
+        values = {e: x for e, x in (own.inputs | assumed.inputs).items() if e[0] in names}
+        values |= {entry: sides.point.values[entry] for entry in sides.point.roots if entry in values}
+        return values, {e: n for e, n in (own.integers.read | assumed.integers.read).items() if e[0] in names}
 
     @cached_property
     def bits(self) -> int:
@@ -55,19 +97,12 @@ class Goal:
     @cached_property
     def hints(self) -> list[int]:
         """The sizes and indices that constants point to, smallest first."""
-        constants = {abs(n.constant) for n in self._integers()}
-        constants |= {u.name for n in self._integers() for u in n.unknowns() if u.kind == "floor"}
+        integers = list(_integers_in(self.parts, [*self.identity.ranges]))
+        constants = {abs(n.constant) for n in integers}
+        constants |= {u.name for n in integers for u in n.unknowns() if u.kind == "floor"}
         if any(isinstance(part, terms.Whole) for part in self.parts):
             constants |= {abs(int(part.value)) for part in self.parts if isinstance(part, terms.Number)}
         return sorted({c + step for c in constants if 2 < c < 10**6 for step in (-1, 0, 1, 2)})
-
-    def _integers(self) -> Iterator[Linear]:
-        fields = [x for part in self.parts for value in vars(part).values() for x in _flat(value)]
-        for x in (*fields, *self.identity.ranges):
-            if isinstance(x, terms.Range):
-                yield from (x.low, x.high)
-            elif isinstance(x, Linear):
-                yield x
 
     def arranged(self, point: Point, indices: Indices) -> Indices:
         """Settle the point's integers, in place, and choose indices."""
@@ -124,5 +159,10 @@ def _branches(sides: Sides) -> list[tuple[terms.Term, int]]:
     return [(each.site, each.sign) for each in sides.of_sides.comparisons]
 
 
-def _flat(value: object) -> tuple[object, ...]:
-    return value if isinstance(value, tuple) else (value,)
+def _integers_in(parts: Sequence[terms.Term], ranges: Sequence[terms.Range]) -> Iterator[Linear]:
+    fields = [x for p in parts for value in vars(p).values() for x in (value if isinstance(value, tuple) else (value,))]
+    for x in (*fields, *ranges):
+        if isinstance(x, terms.Range):
+            yield from (x.low, x.high)
+        elif isinstance(x, Linear):
+            yield x

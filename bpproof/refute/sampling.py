@@ -26,7 +26,7 @@ STYLES = {
     "counting": (1, 3, 1),
 }
 """The least and the greatest numerator, and the denominator."""
-VARIED = 4
+VARIED = 2
 """In a plain tensor, entries past this index along any axis share one value."""
 
 
@@ -68,7 +68,7 @@ class Sampler:
         if self.plain and indices and max(indices) > VARIED and name in self.network.clauses:
             entry = name, member, ()
         if entry not in self._values:
-            self._values[entry] = self._draw(entry) / (16 if entry[2] != indices else 1)
+            self._values[entry] = self._draw(entry) / (100 if entry[2] != indices else 1)
         return self._values[entry]
 
     def _draw(self, entry: Entry) -> Scalar:

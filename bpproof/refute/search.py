@@ -18,15 +18,19 @@ from bpproof.evaluate.values import precisions
 from bpproof.model.network import Doubt, Hypothesis, Identity, Network
 from bpproof.model.terms import Term
 from bpproof.refute.aiming import across, into_domain, is_domain, trace
-from bpproof.refute.goal import FAILURES, Goal, OnAKink
+from bpproof.refute.goal import FAILURES, WIDE, Goal, OnAKink
 from bpproof.refute.sampling import STYLES, Sampler, some_indices
 from bpproof.refute.shrinking import shrunk
 from bpproof.refute.sizes import Arrangement, at_least_zero
 from bpproof.refute.spelling import counterexample_from, labels_from, sizes_from
 from bpproof.report import Counterexample
 
-QUICK_STEPS, QUICK_WIDEST = 12_000, 64
-THOROUGH_STEPS, FIRST_POINT_STEPS = 300_000, 700_000
+QUICK_STEPS = (12_000, 1_500, 600)
+"""For each point in turn."""
+QUICK_WIDEST = 64
+THOROUGH_STEPS = 300_000
+FIRST_POINT_STEPS = 700_000
+"""At large fixed sizes the first point is the only one, so it may overdraw the budget."""
 WITNESS_STEPS = 1_500_000
 MISFIT_STEPS = 300_000
 SHRINKING_STEPS = 40_000
@@ -52,26 +56,21 @@ class _Plan:
     widths: Sequence[int]
     depths: Sequence[int] = ()
     styles: Sequence[str] = ("signed",)
-    plain: bool = False
     precision: int = 1
     """A multiple of the usual number of bits."""
 
 
-_QUICK = (
-    _Plan((2, 3, 2, 2), (3,), plain=True),
-    _Plan((3, 2, 1, 2), (2,), plain=True),
-    _Plan((1,), (1,), ("negative", "large"), plain=True),
-)
+_QUICK = (_Plan((2, 3, 2, 2), (3,)), _Plan((3, 2, 1, 2), (2,)), _Plan((1,), (1,), ("negative", "large")))
 _SIGNS = ("signed", "unit", "negative")
 
 
 def _plans(goal: Goal) -> Iterator[_Plan]:
     """Cheap and likely points first."""
-    yield from (_Plan((2, 3, 4), (3,), plain=True), _Plan((1,)), _Plan((2,), (4,), ("unit",)), _Plan((3, 2), (2,)))
+    yield from (_Plan((2, 3, 4), (3,)), _Plan((1,)), _Plan((2,), (4,), ("unit",)), _Plan((3, 2), (2,)))
     yield from (_Plan((2, 1), (1,), ("negative",)), _Plan((2,), precision=24), _Plan((1, 2), (6,), ("large",)))
     random = goal.random
     for hint in goal.hints[:24]:
-        yield _Plan((hint,), (2,), plain=hint > 12)
+        yield _Plan((hint,), (2,))
         yield _Plan(random.sample((hint, 1, 2), 3), (hint,))
     for turn in count():
         large = 5 + turn // 4 % 8
@@ -88,13 +87,15 @@ def _plans(goal: Goal) -> Iterator[_Plan]:
 
 
 def _placed(goal: Goal, plan: _Plan) -> tuple[Point, Indices]:
-    point = Point(supplier=Sampler(goal.network, goal.random, plan.widths, plan.depths, plan.styles, plan.plain))
+    goal.points += 1
+    plain = goal.points % 2 == 1 and (goal.wide or max(plan.widths) > WIDE)
+    point = Point(supplier=Sampler(goal.network, goal.random, plan.widths, plan.depths, plan.styles, plain))
     indices = goal.arranged(point, {})
     return goal.mended(point, indices), indices
 
 
-def _reported(goal: Goal, found: Sides) -> Counterexample:
-    goal.budget = Budget(SHRINKING_STEPS)
+def _reported(goal: Goal, found: Sides, cost: int) -> Counterexample:
+    goal.budget = Budget(min(SHRINKING_STEPS + 3 * cost, THOROUGH_STEPS // 2))
     return counterexample_from(goal, shrunk(goal, found))
 
 
@@ -105,16 +106,15 @@ def counterexample(network: Network, identity: Identity, thorough: bool) -> Coun
     """A certified point, off the kinks that are excused, where the sides differ. None says nothing."""
     goal = Goal(network, identity, Budget(0))
     hunt = _Hunt(goal, thorough)
-    left = THOROUGH_STEPS if thorough else QUICK_STEPS
+    spent = 0
     for number, plan in enumerate(islice(_plans(goal), 150) if thorough else _QUICK):
-        # The first point may overdraw the budget: at large fixed sizes it is the only one.
-        share = left if not thorough else min(left, THOROUGH_STEPS // 4) if number else FIRST_POINT_STEPS
-        goal.budget = Budget(share, None if thorough else QUICK_WIDEST)
+        steps = QUICK_STEPS[number] if not thorough else THOROUGH_STEPS // 4 if number else FIRST_POINT_STEPS
+        goal.budget = Budget(steps, None if thorough else QUICK_WIDEST)
         with suppress(OutOfSteps, *FAILURES):
             if found := hunt.at(plan):
-                return _reported(goal, found)
-        left -= share - goal.budget.left
-        if left <= 0:
+                return _reported(goal, found, steps - goal.budget.left)
+        spent += steps - goal.budget.left
+        if spent > THOROUGH_STEPS:
             break
     return None
 
@@ -125,26 +125,24 @@ class _Hunt:
         self.reached: set[tuple[Term, int]] = set()
         """The branches that some point has taken."""
         self.aimed: dict[Term, int] = {}
-        self.points = 0
 
     def at(self, plan: _Plan) -> Sides | None:
         goal = self.goal
-        self.points += 1
         point, indices = _placed(goal, plan)
         try:
             found = self._scan(point, indices, goal.bits * plan.precision)
         except Undefined:
             with suppress(*FAILURES):
-                point, indices = _placed(goal, replace(plan, styles=("unit",)) if self.points % 3 else plan)
+                point, indices = _placed(goal, replace(plan, styles=("unit",)) if goal.random.random() < 0.7 else plan)
             point = into_domain(goal, point, indices) if self.thorough else point
             found = self._scan(point, indices, goal.bits)
-        return found or (self._aim(point, indices, 6) if self.thorough and self.points > 3 else None)
+        return found or (self._aim(point, indices, 6) if self.thorough and goal.points > 3 else None)
 
     def _scan(self, point: Point, first: Indices, bits: int) -> Sides | None:
         """Compare the sides at several indices. Raises `Undefined` if they are defined at none."""
         goal, identity = self.goal, self.goal.identity
         at = Evaluation(goal.network, point, bits, goal.budget)
-        hints, tries = (goal.hints, 24) if self.thorough else ((), 4)
+        hints, tries = (goal.hints, 24) if self.thorough else ((), 3)
         trouble: Undefined | None = None
         defined = False
         for indices in some_indices(at.integers, identity.ranges, first, tries, hints, goal.random):
@@ -235,9 +233,8 @@ def witness(network: Network, identity: Identity, always_defined: bool) -> Witne
                 break
             continue
         if sides.differ:
-            return _reported(goal, sides)
-        read = {**sides.of_hypotheses.integers.read, **sides.of_sides.integers.read}
-        return Witness(sizes_from(network, read), index_names(identity.ranges, indices))
+            return _reported(goal, sides, WITNESS_STEPS - goal.budget.left)
+        return Witness(sizes_from(network, sides.point.integers), index_names(identity.ranges, indices))
     return NoWitness(_reason(troubles))
 
 

@@ -11,12 +11,16 @@ from bpproof.evaluate.evaluation import Evaluation
 from bpproof.evaluate.numbers import ONE, ZERO, OutOfSteps, Scalar
 from bpproof.evaluate.point import Entry, Indices, Point
 from bpproof.evaluate.sides import Sides
+from bpproof.evaluate.smooth import HEIGHT
 from bpproof.refute.goal import FAILURES, Goal
 from bpproof.refute.lines import Changes, simplest_near, tensors_in
 from bpproof.refute.sampling import Sampler, some_indices
 
 ROUND = [ZERO, ONE, fmpq(2), fmpq(-1), fmpq(1, 2), fmpq(3), fmpq(-2)]
 """The simplest numbers, simplest first."""
+# The coefficients that are set to 1, each as its first index and its number of indices (see `curve` and `surface`).
+_SIMPLE_FUNCTIONS = [{(2, 1)}, {(1, 1)}, {(3, 1)}, {(HEIGHT, 1)}]
+_SIMPLE_FUNCTIONALS = [{(2, 2)}, {(1, 2)}, {(0, 2), (2, 1)}]
 
 
 def shrunk(goal: Goal, found: Sides) -> Sides:
@@ -27,13 +31,6 @@ def shrunk(goal: Goal, found: Sides) -> Sides:
         shrinker.tensors()
         shrinker.entries()
     return shrinker.best
-
-
-def inputs_of(sides: Sides) -> Changes:
-    """What the sides read, and what the hypotheses read of the same tensors."""
-    names = {entry[:2] for entry in sides.of_sides.inputs}
-    read = {**sides.of_sides.inputs, **{e: x for e, x in sides.of_hypotheses.inputs.items() if e[:2] in names}}
-    return {entry: sides.point.values[entry] if entry in sides.point.roots else x for entry, x in read.items()}
 
 
 def _length(x: Scalar) -> int:
@@ -50,20 +47,22 @@ class _Shrinker:
 
     def _cost(self, sides: Sides) -> tuple[int, int, int]:
         lengths = [0, 0]
-        for entry, x in inputs_of(sides).items():
+        for entry, x in self.goal.read_at(sides)[0].items():
             lengths[entry[0] in self.goal.network.clauses] += _length(x)
         return sum(self._sizes_of(sides).values()), lengths[0], lengths[1]
 
-    def _offer(self, point: Point, indices: Indices) -> bool:
+    def _offer(self, point: Point, indices: Indices, mend: bool = True) -> bool:
         with suppress(*FAILURES):
-            sides = self.goal.sides(self.goal.mended(point, indices), indices, self.best.of_sides.bits)
+            sides = self.goal.sides(
+                self.goal.mended(point, indices) if mend else point, indices, self.best.of_sides.bits
+            )
             if sides.differ and self._cost(sides) < self._cost(self.best):
                 self.best = self.goal.off_kinks(sides)
                 return True
         return False
 
     def _change(self, changes: Changes) -> bool:
-        return self._offer(self.best.point.changed(changes), self.best.indices)
+        return self._offer(self.best.point.changed(changes), self.best.indices, self.goal.assumes_equations)
 
     def sizes(self) -> None:
         for cap in (1, 2):
@@ -91,23 +90,21 @@ class _Shrinker:
         return False
 
     def _groups(self, functions: bool) -> list[Changes]:
-        tensors = tensors_in(inputs_of(self.best))
+        tensors = tensors_in(self.goal.read_at(self.best)[0])
         return [each for each in tensors if (next(iter(each))[0] in self.goal.network.functions) == functions]
 
     def functions(self) -> None:
         """Try single powers: t^2 for a function, and sum(u^2) or sum(u)^2 for a functional."""
         for instance in self._groups(functions=True):
-            lengths = {len(entry[2]) for entry in instance}
-            kept = [[(2,)], [(1,)], [(3,)], [(4,)]] if lengths == {1} else [[(2, 0)], [(1, 0)], [(0, 0), (2,)]]
-            for terms in kept:
-                chosen = {(k[0], len(k)) for k in terms}
-                if self._change({e: ONE if (e[2][0], len(e[2])) in chosen else ZERO for e in instance}):
+            of_tensors = isinstance(next(iter(instance))[1], tuple)
+            for kept in _SIMPLE_FUNCTIONALS if of_tensors else _SIMPLE_FUNCTIONS:
+                if self._change({e: ONE if (e[2][0], len(e[2])) in kept else ZERO for e in instance}):
                     break
 
     def tensors(self) -> None:
         goal = self.goal
         for style in ("counting", "whole", "counting", "whole"):
-            sampler = Sampler(goal.network, goal.random, [1], styles=[style], plain=True)
+            sampler = Sampler(goal.network, goal.random, [1], styles=[style], plain=goal.wide)
             if self._change({e: sampler.value(e) for group in self._groups(functions=False) for e in group}):
                 break
         for tensor in self._groups(functions=False):
@@ -115,9 +112,9 @@ class _Shrinker:
                 self._change(dict.fromkeys(tensor, ONE))
 
     def entries(self) -> None:
-        for entry in inputs_of(self.best):
-            x = inputs_of(self.best).get(entry)
-            if x is not None:
+        for entry in self.goal.read_at(self.best)[0]:
+            x = self.best.point.values.get(entry)
+            if x is not None and not (x == 1 and entry[0] in self.goal.network.functions):  # f(t) = 0 explains little
                 any(self._change({entry: simpler}) for simpler in _simpler(x))
 
 

@@ -96,7 +96,7 @@ class Arrangement:
         yield from instances(conditions)
 
     def _mend(self, test: IndexTest, own: Indices) -> bool:
-        """Move one unknown, if there is any, to the nearest value at which the test holds. Those moved least go first."""
+        """Move one unknown, if any, to the nearest value at which the test holds. Those moved least go first."""
         integers = self._fresh()
         gap = integers(test.difference, {**self.indices, **own})
         free = [index for index in self.indices if index in test.difference.free and index not in own]

@@ -16,7 +16,6 @@ from bpproof.evaluate.smooth import CENTRE, CURVE_DEGREE, HEIGHT
 from bpproof.model.network import Network
 from bpproof.refute.goal import Goal
 from bpproof.refute.lines import tensors_in
-from bpproof.refute.shrinking import inputs_of
 from bpproof.report import Counterexample
 
 LARGEST_WHOLE_TENSOR = 64
@@ -26,16 +25,17 @@ Coefficients = Mapping[tuple[int, ...], Scalar]
 
 def counterexample_from(goal: Goal, sides: Sides) -> Counterexample:
     network, integers = goal.network, sides.of_sides.integers
-    read = {**sides.of_hypotheses.integers.read, **integers.read}
-    values, functions = {}, {}
-    for tensor in sorted(tensors_in(inputs_of(sides)), key=lambda t: _place(network, next(iter(t)))):
+    inputs, read = goal.read_at(sides)
+    values: dict[str, str] = {}
+    functions = {}
+    for tensor in sorted(tensors_in(inputs), key=lambda t: _place(network, next(iter(t)))):
         name, member, _ = next(iter(tensor))
         if name in network.functions:
             head, body = _instance(name, member, {entry[2]: x for entry, x in tensor.items()})
             functions[head] = body
         else:
             texts = {e[2]: f"{decimal(x, 12)}..." if e in sides.point.roots else exactly(x) for e, x in tensor.items()}
-            values |= _tensor(name, member, sides.of_sides.shape(name, member), texts, "0")
+            values |= _tensor(name, member, sides.of_sides.clause(next(iter(tensor)))[1], texts, "0")
     left, right = _apart(sides)
     indices = index_names(goal.identity.ranges, sides.indices)
     return Counterexample(
