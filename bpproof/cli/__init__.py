@@ -5,6 +5,8 @@ Commands import SymPy only once they run, so that `--help` is quick.
 
 from __future__ import annotations
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -65,3 +67,6 @@ def main() -> None:
 
     Start with `bpproof derive`, which finds and proves the four equations for every depth and width.
     """
+    # Imports and interned terms live until the end, so searching them for garbage, even at exit, only costs time.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
