@@ -4,21 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
-import sympy as sp
-
 from bpproof.model import nodes
 from bpproof.model.network import Identity
 from bpproof.model.statements import Claim, Definition, Loop
 from bpproof.prove.prover import Proof, Prover
 from bpproof.steps.derivation import Algorithm, Derivation, Gradient
-from bpproof.steps.notation import Names, extended
-
-
-def head(e: sp.Expr) -> sp.Expr:
-    """What is left of an entry or a member without its indices."""
-    while isinstance(e, (nodes.Entry, nodes.Member)):
-        e = e.args[0]
-    return e
+from bpproof.steps.notation import Names, extended, head, with_parts
 
 
 def _named(derivation: Derivation) -> list[Gradient]:
@@ -38,19 +29,9 @@ def recurrence(derivation: Derivation, renamed: Mapping[str, str]) -> Iterator[D
         member = gradient.variable.args[1] if isinstance(gradient.variable, nodes.Member) else None
         axes = () if gradient.whole else gradient.axes
         loops = tuple(loop for loop in gradient.by_entry.loops if loop not in gradient.axes)
-        body = _with_names((gradient.whole or gradient.by_entry).result, new)
+        body = with_parts((gradient.whole or gradient.by_entry).result, new)
         indices = tuple(axis.variable for axis in axes)
         yield Definition(name=name, member=member, indices=indices, body=body, loops=loops + axes)
-
-
-def _with_names(e: sp.Basic, new: Mapping[sp.Basic, sp.Basic]) -> sp.Basic:
-    """Unlike `xreplace`, this lets SymPy rearrange nothing."""
-    if not e.has(*new):
-        return e
-    if not e.args:
-        return new[e]
-    args = [_with_names(arg, new) for arg in e.args]
-    return nodes.unevaluated(e.func, args) if e.is_Add or e.is_Mul or e.is_Pow else e.func(*args)
 
 
 def algorithm(derivation: Derivation) -> Algorithm:

@@ -57,7 +57,7 @@ class _Split(Exception):
 
 
 class Backward:
-    def __init__(self, graph: Graph, wanted: Iterable[Node], named: Collection[Node], effort: Mapping[str, int]):
+    def __init__(self, graph: Graph, wanted: Collection[Node], named: Collection[Node], effort: Mapping[str, int]):
         """The gradients in `named` have names already. `effort` is by quantity, and "" gives the least for all."""
         self.graph, self.effort = graph, effort
         self.kept = {*named, *wanted}
@@ -69,12 +69,18 @@ class Backward:
         self.equations: list[Equation] = []
         self.read: dict[Node, None] = {}
         """The nodes whose gradients stand on the right of some equation."""
+        self._find(wanted)
+        if any(line.subject in self.read and line.subject is not e.node for e in self.equations for line in e.lines):
+            self._find(wanted)  # a gradient was written out in one place before another place gave it a name
+
+    def _find(self, wanted: Iterable[Node]) -> None:
+        self.equations, self.read = [], {}
         pending = list(dict.fromkeys(wanted))
         seen = set(pending)
         for node in pending:
             for equation in self._equations(node, node.run):
                 self.equations.append(equation)
-                needs = dict.fromkeys(graph.needs(graph.context(equation.run), equation.result))
+                needs = dict.fromkeys(self.graph.needs(self.graph.context(equation.run), equation.result))
                 self.read |= needs
                 self.kept.update(needs)
                 pending += [other for other in needs if other not in seen]
@@ -120,8 +126,13 @@ class Backward:
 
     def _is_private(self, draft: _Draft, node: Node) -> bool:
         """Whether no other equation would read its gradient, and authors would not name it either."""
-        is_own = node not in self.kept and node not in draft.unfolded and not node.reads_param
-        return is_own and all(source in draft.unfolded for source in node.inputs)
+        if node in self.kept or node in draft.unfolded or any(source not in draft.unfolded for source in node.inputs):
+            return False
+        if not node.reads_param or draft.formula.kind == "slope":
+            return True
+        # What joins a param to something else is a layer. What is computed from the param alone is not.
+        seen, is_statistic = {each.run.name for each in draft.unfolded}, len(node.run.axes) < len(draft.run.axes)
+        return all(c.name in seen or (is_statistic and not c.axes) for c in self.graph.sources[node.run.clause])
 
     def _better(self, draft: _Draft, node: Node, other: Node) -> _Draft | None:
         """The draft with the gradient in `other` put in, if that reads better than a name for it."""
@@ -142,7 +153,7 @@ class Backward:
             return trial
         apart = draft.formula.size
         for _ in range(LOOKAHEAD):
-            apart += self._alone(trial.unfolded[-1]) - 2
+            apart += self._alone(trial.unfolded[-1]).size - 2
             if trial.formula.size < min(apart - 2, LONGEST):
                 return trial
             further = [each for each in self._candidates(trial) if self._is_private(trial, each)]
@@ -153,17 +164,17 @@ class Backward:
 
     def _cancelling(self, draft: _Draft, node: Node, other: Node) -> _Draft | None:
         """Put in a gradient that others read too, if its denominators then cancel."""
-        if not any(other.run.name in base.names for p in self.graph.paths(other) for base in denominators(p.worked)):
+        if not any(other.run.name in base.names for base in denominators(self._alone(other))):
             return None
         trial = self._unfolded(draft, node, other)
         left = any(other.run.name in base.names for base in denominators(trial.formula))
         return trial if not left and trial.formula.size <= draft.formula.size + 8 else None
 
-    def _by_itself(self, node: Node) -> int:
-        """How long an equation of its own would be."""
+    def _by_itself(self, node: Node) -> Formula:
+        """What an equation of its own would say."""
         paths = self.graph.paths(node)
         folder = self._folder(path.reader for path in paths)
-        return folder.shortened(self.graph.context(node.run), add(path.worked for path in paths))[0].size
+        return folder.shortened(self.graph.context(node.run), add(path.worked for path in paths))[0]
 
     def _folder(self, used: Iterable[Clause]) -> Folder:
         definitions = self.graph.definitions

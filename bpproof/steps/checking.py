@@ -90,10 +90,14 @@ def _own_names(graph: Graph) -> dict[Node, str]:
 class _Writer:
     def __init__(self, model: Model, backward: Backward, own: dict[Node, str], wanted: list[Node], style: Style):
         self.graph, self.style, self.letters = backward.graph, style, Letters(model)
-        self.equations = _in_backward_order(backward)
+        self.effort = backward.effort
+        ordered = _in_backward_order(backward)
+        # A gradient that comes straight from an arbitrary functional gets a name, but there is nothing to derive.
+        worked = {e.node for e in ordered if not _is_given(e.result, e.run) or e.node in wanted or not style.steps}
+        self.equations = [e for e in ordered if e.node in worked]
         self.labels = self._labels(model)
         named = [*backward.read, *(() if style.steps else wanted)]
-        new = [node for node in dict.fromkeys(e.node for e in self.equations) if node in named and node not in own]
+        new = [node for node in dict.fromkeys(e.node for e in ordered) if node in named and node not in own]
         self.names = own | self._new_names(model, new)
         speller = self.letters.speller
         self.letters.speller = replace(speller, taken=speller.taken | set(self.names.values()))
@@ -104,12 +108,17 @@ class _Writer:
     def _new_names(self, model: Model, new: Collection[Node]) -> dict[Node, str]:
         """`delta` for the one family of layers, as in every textbook, and `dZ` for the gradient in any other `Z`."""
         names, by_quantity = Names(model), {}
-        layers = {node.run.name for node in new if node.run.members and node.reads_param}
+        layers = {node.run.name for node in new if self._is_layer(node)}
         prefix = "grad_" if any(f"d{node.run.name}" in names.taken for node in new) else "d"
         for quantity in dict.fromkeys(node.run.name for node in new):
             is_layer = self.style.steps and layers == {quantity}
             by_quantity[quantity] = names.new(*["delta"] * is_layer, prefix + quantity)
         return {node: by_quantity[node.run.name] for node in new}
+
+    def _is_layer(self, node: Node) -> bool:
+        """Whether it is a family of weighted inputs, before any activation."""
+        parts = self.graph.definitions.body(node.run.clause).terms
+        return bool(node.run.members) and node.reads_param and all(t.kind in ("sum", "entry", "mul") for t in parts)
 
     def _labels(self, model: Model) -> dict[Equation, str]:
         names = Names(Model())
@@ -176,9 +185,13 @@ class _Writer:
             if isinstance(proof, Proof):
                 passed.append(step)
                 conditions |= dict.fromkeys(proof.conditions)
-            elif step is steps[-1]:
+            elif step is steps[-1] and not (passed and self.style.steps and self._is_last_resort(equation)):
                 raise _Unchecked(proof.reason)
         return replace(chain, steps=tuple(passed)), tuple(conditions)
+
+    def _is_last_resort(self, equation: Equation) -> bool:
+        """If so, the chain rule with its `partial` left in is better than nothing."""
+        return self.effort.get(equation.run.name) == ONE_STEP
 
     def _prove(
         self, left: sp.Expr, right: sp.Expr, loops: tuple[Loop, ...], label: str, insist: bool = False
@@ -198,7 +211,9 @@ class _Writer:
         names = [name for name in line.names if name]
         subjects, listed = tuple(map(nodes.Named, names)), _listed(["{}"] * len(names))
         definitions = f"the definition{'s' * (len(names) > 1)} of {listed}"
-        if line.move == "fold":
+        if line.formula.kind == "slope" and line.formula.head == "given":
+            reason = f"only {listed} reads it"
+        elif line.move == "fold":
             parts = [definitions] * bool(names) + ["the assumptions"] * ("" in line.names)
             reason = " and ".join(parts) or "collecting terms"
         elif not names:
@@ -211,6 +226,10 @@ class _Writer:
                 "both": f"the chain rule and {definitions}",
             }[line.move]
         return Step(e, reason, subjects, tuple(names))
+
+
+def _is_given(e: Formula, run: Run) -> bool:
+    return e.kind == "slope" and e.head == "given" and e.args[1] is run.entry
 
 
 def _listed(words: list[str]) -> str:

@@ -81,7 +81,7 @@ class Context:
         """Without the guards that are decided here, and with constant factors outside their sums."""
         if e.kind == "guard":
             return self._decided(e)
-        return e if e.kinds.isdisjoint(("guard", "sum")) else _by_labels(self.map(e, Context.settled))
+        return e if e.kinds.isdisjoint(("guard", "sum")) else _by_equations(self.map(e, Context.settled))
 
     def _decided(self, test: Formula) -> Formula:
         (n,) = test.indices
@@ -116,6 +116,10 @@ class Context:
             else:
                 inside.append(factor)
         count = over.high - over.low + 1
+        if self.facts.entails(-count):
+            return ZERO
+        if over.low is over.high:
+            return multiply([*outside, substitute(multiply(inside), {over.index: over.low})], body.coefficient)
         if not inside and self.facts.entails(count):
             return multiply([*outside, formulas.whole(count)], body.coefficient)
         return multiply([*outside, bind("sum", over, multiply(inside))], body.coefficient)
@@ -153,13 +157,15 @@ def _in_window(index: Unknown, body: Formula) -> Linear | None:
     return None
 
 
-def _by_labels(e: Formula) -> Formula:
-    """Beside `kron(j, y[i])`, write `j` for `y[i]`, so that factors can cancel."""
+def _by_equations(e: Formula) -> Formula:
+    """Beside `kron(j, y[i])`, write `j` for `y[i]`; and beside `kron(j, i)` for `i`, if factors then cancel."""
     for test in (f for f in e.factors if f.kind == "guard" and f.head == "==" and e.kind == "mul"):
-        for label in (unknown for unknown, _ in test.indices[0].terms if unknown.kind == "label"):
-            value = test.indices[0].solve(label)
+        for unknown, _ in test.indices[0].terms:
+            value = test.indices[0].solve(unknown)
             if value is not None and value.bare and value.bare.kind == "index":
-                return multiply([f if f is test else _relabelled(f, label, value) for f in e.args], e.head)
+                new = multiply([f if f is test else _relabelled(f, unknown, value) for f in e.args], e.head)
+                if unknown.kind == "label" or new.size < e.size:
+                    return new
     return e
 
 

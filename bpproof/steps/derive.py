@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
 from difflib import get_close_matches
 
 import sympy as sp
@@ -18,7 +19,7 @@ from bpproof.model.text import text
 from bpproof.steps.checking import Style, derivation
 from bpproof.steps.derivation import Derivation
 from bpproof.steps.explicit import differentiable, holds_derivative
-from bpproof.steps.notation import Names, extended
+from bpproof.steps.notation import Names, extended, head, with_parts
 
 Quantity = str | sp.Expr
 
@@ -30,19 +31,18 @@ def derive(model: Model, of: Quantity | None = None, wrt: Quantity | Iterable[Qu
     If `of` is a tensor `Y`, the scalar is `sum(dY * Y)` for a new input `dY`, the gradient from above.
     """
     given = model.network
-    model, target = _scalar(model, final_scalar(given) if of is None else quantity(of))
+    names = [] if wrt is None else [_name_in(given, each) for each in _listed(wrt)]
+    model, target = _scalar(model, final_scalar(given, names) if of is None else quantity(of))
     if wrt is None:
         names = _default_variables(given, model.network, target)
-    else:
-        names = [name for each in _listed(wrt) for name in _name_in(model.network, each)]
     if not names:
         raise InputError("there is nothing to differentiate with respect to", help="name a param or an input")
-    model = differentiable(model, target)
+    model = _with_named_arguments(differentiable(model, target), target)
     parts = [part for name in dict.fromkeys(names) for part in _parts(model.network, name, defaults=wrt is None)]
     return derivation(model, target, parts, Style())
 
 
-def final_scalar(network: Network) -> sp.Expr:
+def final_scalar(network: Network, variables: Collection[str] = ()) -> sp.Expr:
     """The last scalar that nothing else is computed from, leaving aside all that is built from a derivative.
 
     A scalar that belongs to a backward pass written by hand is read by other formulas, so it gives way to the loss.
@@ -68,10 +68,10 @@ def final_scalar(network: Network) -> sp.Expr:
     }
     inner = set(network.order.upstream(source for name in scalars for source in network.order.reads[name]))
 
-    def merit(name: str) -> tuple[bool, ...]:
+    def merit(name: str) -> tuple[int, ...]:
         is_read = any(part.name not in tainted for part in network.order.readers[name])
         trains = any(network.clauses[source][0].role == "param" for source in network.order.sources(name))
-        return name in differentiated, trains, not is_read
+        return len(network.order.sources(name).intersection(variables)), name in differentiated, trains, not is_read
 
     return nodes.Named(max(reversed([name for name in scalars if name not in inner or name in differentiated]), key=merit))
 
@@ -91,12 +91,11 @@ def _listed(wrt: Quantity | Iterable[Quantity]) -> Iterator[sp.Expr]:
         yield from map(quantity, each.replace(",", " ").split() if isinstance(each, str) else [each])
 
 
-def _name_in(network: Network, e: sp.Expr) -> list[str]:
+def _name_in(network: Network, e: sp.Expr) -> str:
     """The name of a quantity. A member or an entry stands for all of it."""
-    while isinstance(e, (nodes.Entry, nodes.Member)):
-        e = e.args[0]
+    e = head(nodes.in_own_nodes(e))
     if isinstance(e, sp.Symbol) and e.name in network.clauses:
-        return [e.name]
+        return e.name
     close = get_close_matches(text(e), list(network.clauses), n=1)
     help = f"did you mean `{close[0]}`?" if close else "name an input, a param or a defined quantity"
     raise InputError(f"the model has no quantity `{text(e)}`", help=help)
@@ -105,7 +104,7 @@ def _name_in(network: Network, e: sp.Expr) -> list[str]:
 def _scalar(model: Model, of: sp.Expr) -> tuple[Model, str]:
     """A model in which a defined scalar stands for `of`, and its name."""
     network, names = model.network, Names(model)
-    name = _name_in(network, of)[0] if isinstance(of, (sp.Symbol, nodes.Member)) else ""
+    name = _name_in(network, of) if isinstance(of, (sp.Symbol, nodes.Member)) else ""
     if isinstance(of, sp.Symbol) and network.is_family(name):
         last = network.clauses[name][-1].members
         example = f"{name}{{{last.high if last else 1}}}"
@@ -124,6 +123,32 @@ def _scalar(model: Model, of: sp.Expr) -> tuple[Model, str]:
     above = Declaration(name=names.new(f"d{name}" if name else "G", "G"), role="input", shape=shape)
     body = nodes.SumOver(nodes.unevaluated(sp.Mul, [nodes.Named(above.name), of]))
     return extended(model, [above, Definition(name=scalar, body=body)]), scalar
+
+
+def _with_named_arguments(model: Model, target: str) -> Model:
+    """The slope of an arbitrary functional can be written only as a derivative in a name, so each argument gets one."""
+    network, names, statements = model.network, None, []
+    functionals = {sp.Symbol(name) for name, function in network.functions.items() if function.functional}
+    cone = set(network.order.upstream([target]))
+    for statement in model.statements:
+        if functionals and isinstance(statement, Definition) and statement.name in cone:
+            calls = [call for call in statement.body.atoms(nodes.Call) if head(call.args[0]) in functionals]
+            new = {}
+            for call in sorted(calls, key=text):
+                arguments = list(call.args[2:])
+                for place, argument in enumerate(arguments):
+                    loops = tuple(loop for loop in statement.loops if argument.has(loop.variable))
+                    indices = {s for s in argument.free_symbols if s.is_integer and s.name not in network.sizes}
+                    member = statement.member if loops else None
+                    if not isinstance(head(argument), sp.Symbol) and indices <= {member}:
+                        names = names or Names(model)
+                        name = nodes.Named(names.new("u", "v", "argument"))
+                        statements.append(Definition(name=name.name, member=member, body=argument, loops=loops))
+                        arguments[place] = name if member is None else name(member)
+                        new[call] = nodes.Call(*call.args[:2], *arguments)
+            statement = replace(statement, body=with_parts(statement.body, new)) if new else statement
+        statements.append(statement)
+    return Model(model.title, statements, file=model.file, source=model.source) if names else model
 
 
 def _default_variables(given: Network, network: Network, target: str) -> list[str]:

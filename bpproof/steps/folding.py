@@ -45,12 +45,12 @@ class Rule:
         if e.kind != self.head.kind or e.names != self.head.names or e.size != self.head.size:
             return None
         values: dict[Unknown, dict[Linear, None]] = {index: {} for index in self.head.free}
-        reads = [part for part in e.walk() if part.kind == "entry"]
-        for pattern in (part for part in self.head.walk() if part.kind == "entry"):
-            for read in (read for read in reads if read.head == pattern.head):
+        reads = [part for part in e.walk() if part.indices]
+        for pattern in (part for part in self.head.walk() if part.indices):
+            for read in (read for read in reads if (read.kind, read.head) == (pattern.kind, pattern.head)):
                 for n, m in zip(pattern.indices, read.indices, strict=False):
                     for index in n.free & values.keys():
-                        value = (n - m).solve(index)
+                        value = _solved(n - m, index)
                         if value is not None and value.free <= e.free:
                             values[index][value] = None
         for choice in islice(product(*values.values()), MOST_MATCHES):
@@ -58,6 +58,12 @@ class Rule:
             if substitute(self.head, at) is e and context.entails(row.substitute(at) for row in self.rows):
                 return at
         return None
+
+
+def _solved(n: Linear, index: Unknown) -> Linear | None:
+    """The value of the index that makes `n` zero, also where it has a stride."""
+    c = abs(n.coefficient(index))
+    return (n // c).solve(index) if c and (n // c) * c is n else None
 
 
 def rules_from(formula: Formula, value: Formula, rows: tuple[Linear, ...], source: str) -> list[Rule]:
@@ -105,6 +111,8 @@ class Folder:
         while True:
             moves = list(self._moves(context, e))
             best, used = min(moves, key=lambda move: move[0].size, default=(e, []))
+            if best.size >= e.size and (best := with_softmax(context, e)) is not e:
+                best, used = tidied(context, best), []  # last, since a name of the model's is better
             if best.size >= e.size:
                 return e, list(dict.fromkeys(sources))
             e = best
@@ -124,8 +132,6 @@ class Folder:
             used: list[str] = []
             if (new := context.replaced(form, "sum", partial(self._constant, used=used))) is not form:
                 yield tidied(context, new), used
-        if (new := with_softmax(context, e)) is not e and not any(r.head.kind == "apply" for r in self.rules):
-            yield tidied(context, new), []
 
     def _constant(self, context: Context, total: Formula, used: list[str]) -> Formula:
         """A sum that the definitions make constant, as that of deviations from their mean is."""

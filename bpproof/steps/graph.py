@@ -107,7 +107,10 @@ class Definitions:
         members = clause.members
         at = {members.index: members.low} if members and members.low is members.high else {}
         body, name = substitute(self.body(clause), at), substitute(lift(clause.entry), at)
-        rows = members.rows if members and not at else ()
+        rows: tuple[Linear, ...] = members.rows if members and not at else ()
+        masks = [factor for factor in body.factors if factor.kind == "guard" and factor.head == ">="]
+        body = multiply([factor for factor in body.factors if factor not in masks], body.coefficient)
+        rows += tuple(mask.indices[0] for mask in masks)
         return [] if body is name or "stop" in body.kinds else rules_from(body, name, rows, clause.name)
 
     @cached_property

@@ -14,13 +14,13 @@ from bpproof.model.scope import Scope, both
 from bpproof.model.source import InputError
 from bpproof.model.statements import Claim, Statement
 from bpproof.model.text import text
-from bpproof.steps.algorithm import gradient_names, head
+from bpproof.steps.algorithm import gradient_names
 from bpproof.steps.context import Context
 from bpproof.steps.derivation import Derivation, Gradient
 from bpproof.steps.derive import quantity
 from bpproof.steps.formulas import Formula, add, entry, guards, slope, substitute
 from bpproof.steps.graph import axes_of
-from bpproof.steps.notation import Letters
+from bpproof.steps.notation import Letters, head
 from bpproof.steps.slopes import lift
 
 LONGEST = 2000
@@ -46,6 +46,7 @@ class _Equations:
     def __init__(self, derivation: Derivation) -> None:
         self.derivation, self.top = derivation, entry(derivation.of.name, None, ())
         self.quantities = {name: quantity for quantity, name in gradient_names(derivation).items()}
+        self.quantities |= {each.name: head(each.body.args[1]).name for each in derivation.names}
         self.found: dict[str, list[_Equation]] = {}
 
     def of(self, name: str) -> list[_Equation]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, count
 
 import sympy as sp
@@ -22,6 +22,21 @@ from bpproof.steps.spelling import Speller
 def extended(model: Model, statements: Iterable[Statement]) -> Model:
     new = list(statements)
     return Model(model.title, [*model.statements, *new], file=model.file, source=model.source) if new else model
+
+
+def head(e: sp.Expr) -> sp.Expr:
+    """What is left of an entry or a member without its indices."""
+    while isinstance(e, (nodes.Entry, nodes.Member)):
+        e = e.args[0]
+    return e
+
+
+def with_parts(e: sp.Basic, new: Mapping[sp.Basic, sp.Basic]) -> sp.Basic:
+    """Unlike `xreplace`, this lets SymPy rearrange nothing."""
+    if e in new or not e.has(*new):
+        return new.get(e, e)
+    args = [with_parts(arg, new) for arg in e.args]
+    return nodes.unevaluated(e.func, args) if e.is_Add or e.is_Mul or e.is_Pow else e.func(*args)
 
 
 class Names:

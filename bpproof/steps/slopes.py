@@ -130,10 +130,12 @@ def _branches(context: Context, relation: str, *parts: Formula, name: str) -> Sl
     result: Slopes = {}
     for key in then | otherwise:
         a, b = then.get(key, ZERO), otherwise.get(key, ZERO)
-        # Guards on indices go outside, where they can decide sums.
-        tests = [f for f in (a if b is ZERO else b if a is ZERO else ONE).factors if f.kind == "guard"]
-        a, b = (multiply([f for f in x.factors if f not in tests], x.coefficient) for x in (a, b))
-        result[key] = multiply([*tests, where(relation, left, right, a, b)])
+        # What is defined whichever branch is taken goes outside, where it can decide sums or join a matrix product.
+        both = [x for x in (a, b) if x is not ZERO] or [ONE]
+        shared = [f for f in both[0].factors if f.kind in ("guard", "entry") and all(f in x.factors for x in both)]
+        sign = -1 if all(x.coefficient < 0 for x in both) else 1
+        a, b = (multiply([f for f in x.factors if f not in shared], sign * x.coefficient) for x in (a, b))
+        result[key] = multiply([*shared, where(relation, left, right, a, b)], sign)
     return result
 
 

@@ -16,12 +16,13 @@ from bpproof.model.network import Clause, Network
 from bpproof.model.spelling import integer_expression
 from bpproof.model.statements import Loop
 from bpproof.model.terms import Range
+from bpproof.steps.context import Context
 from bpproof.steps.formulas import Formula, guard, multiply, opened, power, unused_index
 from bpproof.steps.ordering import factors_in_order, oriented, terms_in_order
 from bpproof.steps.slopes import without_softmax
 
 Axes = tuple[Range, ...]
-_RELATIONS = {">": sp.Gt, ">=": sp.Ge, "==": sp.Eq, "!=": sp.Ne}
+_RELATIONS = {">": sp.Gt, ">=": sp.Ge, "==": sp.Eq, "!=": sp.Ne, "<": sp.Lt, "<=": sp.Le}
 
 
 class NoMatrixForm(Exception):
@@ -50,7 +51,22 @@ class Speller:
         return replace(self, letters={**self.letters, over.index: letter})
 
     def integer(self, n: Linear) -> sp.Expr:
-        return integer_expression(n, self.letters)
+        """SymPy's own order would give `2 + i - 2*k`, so anything longer than `l + 1` is put in order here."""
+        if len(n.terms) < 2 and not any(u.kind == "floor" for u, _ in n.terms):
+            return integer_expression(n, self.letters)
+        return self._in_order(n)
+
+    def _in_order(self, n: Linear) -> sp.Expr:
+        places = {index: place for place, index in enumerate(self.letters)}
+        terms = sorted(n.terms, key=lambda t: (t[1] < 0, min(map(places.__getitem__, t[0].free), default=99), repr(t[0])))
+        parts = [c * self._unknown(u) for u, c in terms]
+        constant = [sp.Integer(n.constant)] * (n.constant != 0 or not parts)
+        return nodes.unevaluated(sp.Add, constant + parts if terms and terms[0][1] < 0 else parts + constant)
+
+    def _unknown(self, u: Unknown) -> sp.Expr:
+        if u.kind == "floor":
+            return nodes.Quotient(self._in_order(u.indices[0]), u.name)
+        return integer_expression(u.linear, self.letters)
 
     def loop(self, over: Range) -> Loop:
         return Loop(self.letters[over.index], self.integer(over.low), self.integer(over.high))
@@ -65,7 +81,11 @@ class Speller:
     def _tensor(self, e: Formula, axes: Axes) -> sp.Expr:
         if any(axis.index not in e.free for axis in axes):
             raise NoMatrixForm
-        return replace(self, matrices=True)(e, axes)
+        speller = replace(self, matrices=True)
+        reads = [p.subscripts for p in e.walk() if p.kind == "entry" and p.free]
+        if len(axes) == 2 and e.args and all(each == (axes[1].index.linear, axes[0].index.linear) for each in reads):
+            return nodes.Transpose(speller(e, axes[::-1])) if reads else speller(e, axes)
+        return speller(e, axes)
 
     def implies_range(self, e: Formula, over: Range) -> bool:
         """Whether the index stands alone in some axis, and every such axis has this range."""
@@ -84,7 +104,7 @@ class Speller:
 
     def _clauses(self, read: Formula) -> list[Clause]:
         clauses = self.network.clauses[read.head[0]]
-        possible = [c for c in clauses if all(row.terms or row.constant >= 0 for row in c.covers(read.member))]
+        possible = [c for c in clauses if not Context(self.network.facts).excludes(c.covers(read.member))]
         return [max(possible or clauses, key=lambda c: bool(c.members and c.members.low is not c.members.high))]
 
     def __call__(self, e: Formula, axes: Axes = ()) -> sp.Expr:
@@ -106,16 +126,15 @@ class Speller:
             return self._slope(e, axes)
         if e.kind == "add":
             return nodes.unevaluated(sp.Add, [self(term, axes) for term in terms_in_order(e, self.network)])
-        indices = [self._fixed(n, axes) for n in e.indices]
+        indices = [self._fixed(n, axes, as_number=e.kind == "whole") for n in e.indices]
         if e.kind in ("functional", "det"):
-            self._fixed(integers.combine([(index, 1) for index in e.free], 0), axes)
+            _require_apart(e.free, axes)
             return _operation(e, indices, [self._array(arg) for arg in e.args])
         return _operation(e, indices, [self(arg, axes) for arg in e.args])
 
-    def _fixed(self, n: Linear, axes: Axes) -> sp.Expr:
-        if any(axis.index in n.free for axis in axes):
-            raise NoMatrixForm
-        return self.integer(n)
+    def _fixed(self, n: Linear, axes: Axes, as_number: bool = False) -> sp.Expr:
+        _require_apart(n.free, axes)
+        return self._in_order(n) if as_number else self.integer(n)
 
     def _subscripted(self, tensor: sp.Expr, subscripts: Sequence[Linear], shape: Sequence[Linear], axes: Axes) -> sp.Expr:
         kept = {axis.index.linear: axis for axis in axes}
@@ -146,7 +165,7 @@ class Speller:
         (u, v), named = e.args, self.rename(e)
         operation = nodes.Partial if e.head == "partial" else nodes.D
         if named is e and (not axes or u.kind != "entry"):
-            self._fixed(integers.combine([(index, 1) for index in e.free], 0), axes)
+            _require_apart(e.free, axes)
             return operation(self(u), self(v))
         tensor = operation(self._name(u, axes), self._name(v, axes)) if named is e else self._name(named, axes)
         return self._subscripted(tensor, u.subscripts + v.subscripts, self._shape(u) + self._shape(v), axes)
@@ -171,7 +190,7 @@ class Speller:
         (array,) = e.args
         if e.kind == "softmax":
             return self._softmax(e, axes)
-        self._fixed(integers.combine([(index, 1) for index in array.free], 0), axes)
+        _require_apart(array.free, axes)
         if e.kind == "inverse":
             return self._subscripted(nodes.Inverse(self._array(array)), e.indices, array.indices[1:] * 2, axes)
         inner, over, factor = self._open(array)
@@ -189,14 +208,15 @@ class Speller:
         return self._subscripted(nodes.Softmax(scores), subscripts, [a.high for a in (*rows, last)], axes)
 
     def _reduction(self, e: Formula, axes: Axes) -> sp.Expr:
-        for n in e.indices:
-            self._fixed(n, axes)
+        _require_apart(integers.free_in(e.indices), axes)
         inner, over, body = self._open(e)
         if self.matrices and e.kind == "sum" and over.low is integers.ONE:
             try:
                 return inner._contraction(body, over, axes)
             except NoMatrixForm:
                 pass
+        if len(axes) > 2 and not any(all(axis.index in f.free for axis in axes) for f in body.factors):
+            raise NoMatrixForm  # a batched product with a transpose reads better by entry
         if e.kind == "prod" and len(axes) == 2:
             raise NoMatrixForm  # it would be read as a product of matrices
         operation = {"sum": nodes.SumOver, "prod": nodes.ProductOver, "largest": nodes.MaxOver}[e.kind]
@@ -267,7 +287,8 @@ class Speller:
         lone = [u for u, c in n.terms if abs(c) == 1 and u.kind == "index"]
         first = min(lone, key=list(self.letters).index, default=None)
         left = first.linear if first else integers.combine([term for term in n.terms if term[1] > 0], 0)
-        return self._fixed(left, axes), self._fixed(left - n * (n.coefficient(first) if first else 1), axes)
+        right = left - n * (n.coefficient(first) if first else 1)
+        return self._fixed(left, axes, as_number=True), self._fixed(right, axes, as_number=True)
 
     def _condition(self, tests: Sequence[Formula], axes: Axes) -> sp.Basic:
         """Bounds on one expression stand together, the lower one first."""
@@ -286,12 +307,17 @@ class Speller:
                 middle = lower + 1
             else:
                 middle = integers.combine((free or n.terms)[:1], 0) * sign
-            value, bound = self._fixed(middle, axes), self._fixed(middle - n * sign, axes)
+            value, bound = (self._fixed(m, axes, as_number=True) for m in (middle, middle - n * sign))
             pair = (bound, value) if sign > 0 else (value, bound)
             relation = sp.Ge(value, bound, evaluate=False) if sign > 0 and not others else sp.Le(*pair, evaluate=False)
             found.append(((min(map(list(self.letters).index, middle.free), default=0), -sign), relation))
         relations = [relation for _, relation in sorted(found, key=lambda each: each[0])]
         return relations[0] if len(relations) == 1 else nodes.AllOf(*relations)
+
+
+def _require_apart(indices: frozenset[Unknown], axes: Axes) -> None:
+    if any(axis.index in indices for axis in axes):
+        raise NoMatrixForm
 
 
 def _is_on_members(test: Formula, product: Formula) -> bool:
@@ -320,6 +346,8 @@ def _operation(e: Formula, indices: list[sp.Expr], args: list[sp.Expr]) -> sp.Ex
         if name in FUNCTIONS and e.kind == "apply":
             return FUNCTIONS[name].sympy(*args, evaluate=False)
         return nodes.Call(nodes.Member(sp.Symbol(name), *indices) if indices else sp.Symbol(name), order, *args)
+    if e.kind == "where" and e.args[0].kind == "number":
+        return nodes.Where(_RELATIONS[e.head.replace(">", "<")](args[1], args[0], evaluate=False), *args[2:])
     if e.kind == "where":
         return nodes.Where(_RELATIONS[e.head](*args[:2], evaluate=False), *args[2:])
     if e.kind == "raised":
