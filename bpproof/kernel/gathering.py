@@ -5,22 +5,24 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import partial
+from functools import partial, reduce
 
 from bpproof.kernel.binders import is_bound, opened, renamed, renamed_atom, role, subscripts
 from bpproof.kernel.context import Context
 from bpproof.kernel.factors import quotient
-from bpproof.kernel.polynomials import ZERO, Atom, Monomial, Poly, Rational, add, product
+from bpproof.kernel.guards import given, rows_of
+from bpproof.kernel.polynomials import BRACKETS, ZERO, Atom, Monomial, Poly, Rational, add, product
 from bpproof.kernel.sums import Indices, regrouped, split
 from bpproof.model.integers import Linear, Unknown
 
 
 @dataclass(frozen=True)
 class Gathered:
-    """The polynomial equals `rest` plus the sum of `body` over `indices`."""
+    """The polynomial equals `rest` plus the sum of `ranges * body` over `indices`. The context knows the ranges."""
 
     context: Context
     indices: Indices
+    ranges: Poly
     body: Poly
     rest: Poly
 
@@ -38,7 +40,10 @@ def gathered(context: Context, poly: Poly, anchor: Atom, count: int) -> Gathered
         best = [way for exponent, way in ways if exponent == lowest]
         body += [way.scaled(Fraction(c) / len(best)) for way in best]
         rest.append(ZERO if ways else Poly({monomial: c}))
-    return Gathered(inner, indices, add(body), add(rest))
+    whole = add(body)
+    shared = [atom for atom in whole.atoms if atom.kind in BRACKETS and all((atom, 1) in m for m in whole.terms)]
+    terms = reduce(lambda poly, guard: given(poly, guard, True), shared, whole)
+    return Gathered(inner.under(rows_of(shared)), indices, product([(atom, 1) for atom in shared]), terms, add(rest))
 
 
 def centring(atom: Atom, indices: Indices) -> dict[Unknown, Linear]:

@@ -176,7 +176,7 @@ class Goal:
         if result.poly == found.body and result.poly:
             return self
         return self._becomes(
-            found.rest + total(self.context, found.indices, result.poly), Step("one sum"), *result.steps
+            found.rest + total(self.context, found.indices, found.ranges * result.poly), Step("one sum"), *result.steps
         )
 
     def divide(self, base: Atom) -> Goal:

@@ -55,8 +55,8 @@ def _urgency(atom: Atom, order: Order, subjects: set[str], inductive: bool) -> t
         member = place.indices[0].constant if order.direction[place.name] else 0
         return 2, -order.position[place.name][0], -member, -order.position[place.name][1]
     latest = max([order.position[tag[1:]] for tag in atom.tags if tag[0] == "$"], default=(-1, -1))
-    if atom.kind == "entry" and inductive and order.direction[atom.name]:
-        return 1 if atom.name in subjects else 3, latest[0], 0, latest[1]
+    if atom.kind == "entry" and order.direction[atom.name]:
+        return 3 if inductive and atom.name not in subjects else 1, latest[0], 0, latest[1]
     return 0, latest[0], atom.height, latest[1]
 
 

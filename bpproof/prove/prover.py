@@ -163,7 +163,9 @@ def _inductions(problem: Problem) -> Iterator[tuple[Unknown, int]]:
     parts = [part for side in problem.sides for part in side.walk()]
     places = [p.member for p in parts if isinstance(p, terms.Ref) and p.member is not None]
     places += [end for p in parts if isinstance(p, (terms.Reduce, terms.Chain)) for end in (p.over.low, p.over.high)]
-    downward_first = "slope" in problem.difference.tags or any(isinstance(p, terms.Derivative) for p in parts)
+    network, uses = problem.theory.network, problem.theory.definitions.uses
+    goes_back = (terms.Derivative in uses(n) or network.order.direction[n] < 0 for n in network.cone(problem.sides))
+    downward_first = any(isinstance(p, terms.Derivative) for p in parts) or any(goes_back)
     for each in problem.identity.ranges:
         if any(each.index in n.free for n in places):
             yield from ((each.index, step) for step in ((1, -1) if downward_first else (-1, 1)))

@@ -7,14 +7,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 
 from bpproof.kernel.binders import is_bound
 from bpproof.kernel.context import Context
 from bpproof.kernel.definitions import ends
 from bpproof.kernel.goals import Goal, Tactic
 from bpproof.kernel.laws import Equation
-from bpproof.kernel.polynomials import Atom, Monomial, OutOfBudget, Poly, budget, spend
+from bpproof.kernel.polynomials import Atom, Monomial, OutOfBudget, Poly, Rational, budget, spend
+from bpproof.kernel.theory import Theory
 from bpproof.model import terms
 from bpproof.model.integers import Linear
 from bpproof.prove.algebra import algebra, as_anchor, opened_sums
@@ -65,6 +66,7 @@ class Search:
     patience: int = 1
     forward: bool = False
     slopes_unfolded: int = 0
+    hasty: bool = False
     under_a_sum: bool = False
     new_layers: frozenset[Layer] = frozenset()
     """Slopes that all came out of one earlier slope. Their terms are unlikely to cancel among themselves."""
@@ -97,7 +99,8 @@ class Search:
                 return search.values(goal)
             if self.patience < 10:
                 old, made = _layers(goal, before.poly), _layers(goal, goal.poly - before.poly)
-                search = replace(search, new_layers=(search.new_layers - made) | (made - old))
+                new = {each for each in made - old if Layer(each.name, None) not in old}
+                search = replace(search, new_layers=(search.new_layers - made) | new)
         return goal
 
     def _member_by_member(self, goal: Goal) -> Goal:
@@ -109,7 +112,7 @@ class Search:
         return goal
 
     def _glance(self, part: Goal) -> Goal:
-        return attempt(part, self.patience * (600 + GLANCE * len(part.poly.terms)), replace(self, members=2).values)
+        return attempt(part, self.patience * (600 + GLANCE * len(part.poly.terms)), replace(self, members=2, hasty=True).values)
 
     def _next_slope(self, goal: Goal) -> tuple[Layer | None, bool]:
         if "slope" not in goal.poly.tags:
@@ -121,15 +124,16 @@ class Search:
             return _extreme(goal, ahead, latest=True), True
         return _extreme(goal, [place for _, places in slopes for place in places], latest=False), False
 
-    def values(self, goal: Goal, kept: frozenset[str] = frozenset(), hopeful: bool | None = None) -> Goal:
-        """Unfold all values but the kept ones.
-
-        A name that stands in every term is often a common factor. A `hopeful` search keeps such names too. It is
-        tried once, at the first of them.
-        """
-        order = goal.theory.network.order
+    def values(self, goal: Goal, kept: frozenset[str] = frozenset()) -> Goal:
+        """Unfold values: first only those that look as if they matter, and then all but the kept ones."""
         if "chain" in goal.poly.tags and not kept:
             goal = with_products_aligned(goal)
+        skipped: list[str] = []
+        result = self._values(goal, kept, skipped)
+        return result if result.closed or not skipped or self.hasty else self._values(goal, kept, None)
+
+    def _values(self, goal: Goal, kept: frozenset[str], skipped: list[str] | None) -> Goal:
+        order = goal.theory.network.order
         while not (goal := settled(goal)).closed:
             entries = [atom for atom in _defined_entries(goal) if atom.name not in kept]
             if not entries:
@@ -138,21 +142,20 @@ class Search:
             if order.direction[layer.name]:
                 stage = order.stages[order.position[layer.name][0]]
                 return self._recurrence(goal, stage, kept, self.members * len(stage))
+            if skipped is not None and _looks_free(goal, layer.name, kept):
+                skipped.append(layer.name)
+                kept |= {layer.name}
+                continue
             steps = self.patience * (2000 + 300 * len(goal.poly.terms))
-            if hopeful is not False and _terms_with(goal, layer.name) == len(goal.poly.terms):
-                if hopeful:
-                    kept |= {layer.name}
-                    continue
-                if (result := attempt(goal, steps, partial(self.values, kept=kept, hopeful=True))).closed:
-                    return result
-                hopeful = False
             if _looks_ripe(goal, layer.name) and (result := attempt(goal, steps, algebra)).closed:
                 return result
             goal = goal.unfold(layer.name)
+            if terms.Derivative in goal.theory.definitions.uses(layer.name):
+                return self(goal)
             if f"${layer.name}" in goal.poly.tags:  # some of its members are inputs
                 kept |= {layer.name}
             if guard := _guard_on_members(goal):
-                return goal.by_cases(guard, partial(self.values, kept=kept, hopeful=hopeful))
+                return goal.by_cases(guard, partial(self._values, kept=kept, skipped=skipped))
         return goal
 
     def _recurrence(self, goal: Goal, stage: list[str], kept: frozenset[str], steps: int) -> Goal:
@@ -216,22 +219,24 @@ def _defined_entries(goal: Goal) -> list[Atom]:
 
 
 def _without_derivative_names(goal: Goal) -> Goal:
-    """Unfold the names that hide a derivative, so that all slopes are in sight."""
-    order, uses = goal.theory.network.order, goal.theory.definitions.uses
-    while True:
-        names = [tag[1:] for tag in goal.poly.tags if tag[0] == "$" and not order.direction[tag[1:]]]
-        hiding = [
-            name
-            for name in names
-            if any(
-                terms.Derivative in uses(each) and not order.direction[each] for each in (name, *order.sources(name))
-            )
-        ]
-        if not hiding:
-            return goal
-        goal, before = goal.unfold(max(hiding, key=order.position.__getitem__)), goal
-        if goal is before:
-            return goal
+    """Unfold the names that hide a derivative, so that all slopes are in sight. Those that a lemma leads to stay."""
+    order = goal.theory.network.order
+    hiding = _hiding(goal.theory) - {n for each in goal.equations if is_lemma(each) for n in _names(each.law.poly)}
+    while names := [tag[1:] for tag in goal.poly.tags if tag[0] == "$" and tag[1:] in hiding]:
+        name = max(names, key=order.position.__getitem__)
+        goal = goal.unfold(name)
+        if f"${name}" in goal.poly.tags:
+            hiding -= {name}
+    return goal
+
+
+@lru_cache(maxsize=16)
+def _hiding(theory: Theory) -> frozenset[str]:
+    order, found = theory.network.order, set()
+    for name in (name for stage in order.stages for name in stage if not order.direction[name]):
+        if terms.Derivative in theory.definitions.uses(name) or not found.isdisjoint(order.reads[name]):
+            found.add(name)
+    return frozenset(found)
 
 
 def _extreme(goal: Goal, atoms: Iterable[Atom], latest: bool) -> Layer:
@@ -271,8 +276,17 @@ def _lemmas(goal: Goal, kind: str, name: str) -> list[Equation]:
 
 
 def _by_lemma(goal: Goal, kind: str, name: str) -> Goal:
-    """The last lemma that applies, since later claims tend to go further."""
-    return next((new for e in reversed(_lemmas(goal, kind, name)) if (new := used(goal, [e])) is not goal), goal)
+    """A lemma that brings in no strange name. Later claims tend to go further, so they are tried first."""
+    lemmas = _lemmas(goal, kind, name)
+    own = _names(goal.poly)
+    known = set(goal.theory.network.order.upstream(own)) if lemmas else set()
+    useful = [each for each in reversed(lemmas) if _names(each.law.poly) <= known]
+    useful.sort(key=lambda each: len(_names(each.law.poly) - own))
+    return next((new for each in useful if (new := used(goal, [each])) is not goal), goal)
+
+
+def _names(poly: Poly) -> set[str]:
+    return {tag[1:] for tag in poly.tags if tag[0] in "$@"}
 
 
 def _layers(goal: Goal, poly: Poly) -> frozenset[Layer]:
@@ -283,6 +297,35 @@ def _layers(goal: Goal, poly: Poly) -> frozenset[Layer]:
 
 def _terms_with(goal: Goal, name: str) -> int:
     return sum(any(f"${name}" in atom.tags for atom, _ in monomial) for monomial in goal.poly.terms)
+
+
+def _looks_free(goal: Goal, name: str, kept: frozenset[str]) -> bool:
+    """Whether the name seems to vary independently of the rest of the goal, so that its definition cannot help.
+
+    It does if it is a common factor, or if it reads an input that nothing else in the goal depends on.
+    """
+    degrees = {_degree(monomial, name) for monomial in goal.poly.terms}
+    if len(degrees) == 1 and 0 not in degrees:
+        return True
+    order, uses = goal.theory.network.order, goal.theory.definitions.uses
+    others = {tag[1:] for tag in goal.poly.tags if tag[0] == "$"} - {name}
+    shared = {*others, *order.upstream(others - kept)}
+    while len(order.reads[name]) == 1 and uses(name) <= _ENTRYWISE:
+        (name,) = order.reads[name]
+        if name in shared or order.direction[name]:
+            return False
+    is_polynomial = uses(name) <= _POLYNOMIAL
+    return is_polynomial and any(not order.reads[source] and source not in shared for source in order.reads[name])
+
+
+_POLYNOMIAL = {terms.Ref, terms.Add, terms.Mul, terms.Number, terms.Reduce}
+_ENTRYWISE = {terms.Ref, terms.Apply, terms.Generic}
+
+
+def _degree(monomial: Monomial, name: str) -> Rational:
+    """Not counting where it stands inside a function."""
+    inner = (e * _degree(next(iter(a.args[0].terms)), name) for a, e in monomial if a.kind == "sum")
+    return sum(e for atom, e in monomial if (atom.kind, atom.name) == ("entry", name)) + sum(inner)
 
 
 def _looks_ripe(goal: Goal, name: str) -> bool:

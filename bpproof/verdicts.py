@@ -1,0 +1,179 @@
+"""Joining the kernel, the evaluator and the refuter into verdicts. docs/proved.md states these rules."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from time import perf_counter
+
+from bpproof import lemmas
+from bpproof.evaluate.rounded import compare
+from bpproof.model.build import within_limits
+from bpproof.model.claims import CheckedClaim
+from bpproof.model.extent import extent
+from bpproof.model.model import Model
+from bpproof.model.network import Identity, Network
+from bpproof.model.nodes import Decimal
+from bpproof.model.source import InputError, Span
+from bpproof.model.statements import Claim
+from bpproof.prove.prover import Effort, NoProof, Proof, Prover
+from bpproof.refute import search
+from bpproof.report import Counterexample, Link, Report, Result
+from bpproof.worker import Stopped, limited
+
+TIMEOUT = 60.0
+
+
+class Judge:
+    """Judges identities about one network, in this process. Those that it proves are lemmas for later ones."""
+
+    def __init__(self, network: Network) -> None:
+        self.network, self.prover = network, Prover(network)
+        self._guessed: dict[tuple[str, ...], int] = {}
+
+    def identity(self, identity: Identity, written: Claim) -> Link:
+        """`written` is the identity as a claim with two sides.
+
+        False claims are where a prover spends longest, so each deeper search for a proof waits for the refuter.
+        """
+        if identity.doubts:
+            return self._misfit(identity)
+        outcome = self.prover.attempt(identity, written.name, Effort.GLANCE)
+        for thorough in (False, True):
+            if isinstance(outcome, Proof):
+                break
+            if found := search.counterexample(self.network, identity, thorough):
+                return _refuted(found)
+            if not outcome.final:
+                outcome = self.prove(identity, written, Effort.UTMOST if thorough else Effort.FULL)
+        if isinstance(outcome, NoProof):
+            return self._undecided(identity, outcome)
+        return self._confirmed(identity, outcome)
+
+    def prove(self, identity: Identity, written: Claim, effort: Effort) -> Proof | NoProof:
+        """The kernel's answer, with the help of such lemmas as can be guessed."""
+        for group in lemmas.gradients_by_name(self.network, identity, written):
+            self._try_lemmas(group, effort)
+        outcome = self.prover.attempt(identity, written.name, effort)
+        if isinstance(outcome, NoProof) and not outcome.final and any(self.network.order.direction.values()):
+            for guess in lemmas.generalisations(self.network, written):
+                if self._try_lemmas([guess], effort):
+                    return self.prover.attempt(identity, written.name, effort)
+        return outcome
+
+    def _try_lemmas(self, group: list[lemmas.Guess], effort: Effort) -> bool:
+        """Whether they are newly proved."""
+        names = tuple(name for _, name in group)
+        if not group or self._guessed.get(names, 0) >= effort.value:
+            return False
+        self._guessed[names] = effort.value
+        outcome = self.prover.together(group, effort) if group[1:] else self.prover.attempt(*group[0], Effort.GLANCE)
+        if isinstance(outcome, NoProof) and not group[1:] and not search.counterexample(self.network, group[0][0], False):
+            outcome = self.prover.attempt(*group[0], effort)
+        if isinstance(outcome, Proof):
+            self._guessed[names] = Effort.UTMOST.value
+        return isinstance(outcome, Proof)
+
+    def _misfit(self, identity: Identity) -> Link:
+        if found := search.misfit(self.network, identity):
+            return _refuted(found)
+        cause = identity.doubts[0].cause
+        return Link(None, "unknown", f"it could not be shown to fit, nor sizes found where it does not: {cause}")
+
+    def _undecided(self, identity: Identity, outcome: NoProof) -> Link:
+        witness = search.witness(self.network, identity, False)
+        if isinstance(witness, Counterexample):
+            return _refuted(witness)
+        if isinstance(witness, search.NoWitness):
+            return Link(None, "unknown", f"no proof, and no point was found of which it speaks: {witness.reason}")
+        return Link(None, "unknown", f"no counterexample was found, and no proof: {outcome.reason}")
+
+    def _confirmed(self, identity: Identity, proof: Proof) -> Link:
+        """A claim about nothing is not a theorem. Where the sides can be undefined, the refuter checks the kernel too."""
+        witness = search.witness(self.network, identity, proof.always_defined)
+        if isinstance(witness, search.NoWitness):
+            return Link(None, "unknown", f"the claim may be about nothing: {witness.reason}")
+        if isinstance(witness, Counterexample) or (proof.on_ties and search.counterexample(self.network, identity, True)):
+            self.prover.theorems.clear()
+            return Link(None, "unknown", "internal error: the kernel and the refuter disagree; please report this claim")
+        return Link(None, "proved", "proved", rules=proof.rules, conditions=proof.conditions)
+
+    def rounded(self, identity: Identity, number: Decimal) -> Link:
+        if identity.doubts:
+            return self._misfit(identity)
+        found = compare(self.network, identity, number)
+        if found.verdict == "unknown":
+            return Link(None, "unknown", found.reason)
+        if found.verdict == "proved":
+            return Link(None, "proved", f"the value is {found.value}", rules=("ball arithmetic",))
+        point = Counterexample(left=found.value, right=number.digits)
+        return Link(None, "refuted", f"the value is {found.value}, not {number.digits}", counterexample=point)
+
+    def claim(self, checked: CheckedClaim, file: str = "") -> Result:
+        start, claim = perf_counter(), checked.claim
+        last = len(claim.sides) - 1
+        identities = [checked.link(i, i + 1) for i in range(last)]
+        links = [_placed(self.identity(each, _link_of(claim, i, i + 1)), claim, i, i + 1) for i, each in enumerate(identities)]
+        if claim.rounded is not None:
+            identities.append(checked.link(last, last))
+            links.append(_placed(self.rounded(identities[-1], claim.rounded), claim, last, last + 1))
+        if last > 1 and all(link.verdict != "refuted" for link in links):
+            # The ends follow from the links only if the sides between are defined wherever the ends are.
+            ends = checked.link(0, last)
+            if ends.doubts or any(link.verdict != "proved" or link.conditions for link in links[:last]):
+                links.append(_placed(self.identity(ends, _link_of(claim, 0, last)), claim, 0, last))
+        result = _result(claim, file, links)
+        if result.verdict == "proved":
+            given = [each.text for each in (*self.network.hypotheses, *checked.hypotheses)]
+            conditions = dict.fromkeys([*given, *(condition for link in links for condition in link.conditions)])
+            result = replace(result, scope=extent(self.network, identities, claim.loops), conditions=tuple(conditions))
+        return replace(result, seconds=perf_counter() - start)
+
+
+def _link_of(claim: Claim, first: int, last: int) -> Claim:
+    spans = (claim.side_spans[first], claim.side_spans[last]) if claim.side_spans else ()
+    return replace(claim, sides=(claim.sides[first], claim.sides[last]), side_spans=spans, rounded=None)
+
+
+def _refuted(found: Counterexample) -> Link:
+    message = found.misfit or f"the left side is {found.left} and the right side is {found.right}"
+    return Link(None, "refuted", message, counterexample=found)
+
+
+def _placed(link: Link, claim: Claim, first: int, last: int) -> Link:
+    spans = claim.side_spans
+    span = replace(spans[first], end_line=spans[last].end_line, end=spans[last].end) if spans else None
+    return replace(link, number=last if last == first + 1 else None, span=span)
+
+
+def _result(claim: Claim, file: str, links: list[Link]) -> Result:
+    worst = min(links, key=lambda link: ("refuted", "unknown", "proved").index(link.verdict))
+    where = "" if len(links) == 1 else f"link {worst.number}: " if worst.number else "the two ends of the chain: "
+    message = links[-1].message if worst.verdict == "proved" else where + worst.message
+    step = worst.number if worst.verdict == "refuted" else None
+    return Result(file, claim.span.line if claim.span else None, claim.name, worst.verdict, step, message, links=tuple(links))
+
+
+def verify(model: Model, timeout: float | None = TIMEOUT, progress: Callable[[Result], None] | None = None) -> Report:
+    """Judge each of the model's claims. One that takes more than `timeout` seconds is `unknown`.
+
+    Raises InputError if the model or a claim is faulty, or there is no claim. `progress` sees each result as it comes.
+    """
+    judge = Judge(model.network)
+    claims = [model.checked(claim) for claim in model.claims]
+    if not claims:
+        start = Span(model.file, 1, 0, 1, 0) if model.file else None
+        raise InputError("there is nothing to check", start, "add a line such as `claim NAME: A = B`")
+
+    def work(checked: CheckedClaim) -> Result:
+        with within_limits(checked.claim):
+            return judge.claim(checked, model.file)
+
+    results = []
+    for checked, outcome in zip(claims, limited(work, claims, timeout), strict=True):
+        if isinstance(outcome, Stopped):
+            outcome = _result(checked.claim, model.file, [Link(None, "unknown", outcome.reason, checked.claim.span)])
+        results.append(outcome)
+        if progress:
+            progress(outcome)
+    return Report(tuple(results))
