@@ -126,10 +126,14 @@ class _Handout:
         return Steps(set_(chain.left), tuple(rows))
 
     def _cited(self, name: str, sides: Sequence[sp.Expr], chain: Chain) -> list[str]:
-        """The numbers of the definitions of a name that apply between two sides, or the tag of a gradient."""
+        """The numbers of the definitions of a name that apply between two sides, or the tag of a gradient.
+
+        An empty name stands for the assumptions.
+        """
         network = self.derivation.model.network
         given: list[statements.Statement] = [c.statement for c in clauses_read(network, name, sides, chain.loops)]
         given += [network.functions[name]] if name in network.functions else []
+        given += [] if name else self.assumptions
         numbers = [self.numbers[statement] for statement in given if statement in self.numbers]
         return numbers or ([self.tags[name]] if name in self.tags else [])
 

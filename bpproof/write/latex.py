@@ -19,6 +19,7 @@ SCRIPT = 0.8
 """The width of a letter in a script, against that in the text."""
 INDENT = 2.0
 """Of a continued line, in ems."""
+_HALF = boxes.digits("1/2")
 _MARKS = {"{": r"\{", "}": r"\}", "⌊": r"\lfloor ", "⌋": r"\rfloor "}
 _SIZES = [("", "", 0.4), (r"\bigl", r"\bigr", 0.5), (r"\biggl", r"\biggr", 0.75), (r"\left", r"\right", 1.0)]
 _SIMPLE, _NESTED, _TALL, _VERY_TALL = range(4)
@@ -63,6 +64,9 @@ class Printer(LatexPrinter):
                 flattened = not low and (self._inline or (self._small and isinstance(stacked, Frac)))
                 whole = None if flattened else self._part(stacked, small=self._small)
                 yield from [whole] if whole and whole.width <= self._room - INDENT else self._tokens(flat)
+            case Root(inner):
+                root = self._root(inner)
+                yield from [root] if root.width <= self._room - INDENT else self._tokens(Sup(Fence(inner), _HALF))
             case Fence():
                 yield from self._fence(box)
             case Sup() | Sub():
@@ -100,11 +104,12 @@ class Printer(LatexPrinter):
             text = re.sub(r"(\\[A-Za-z]+ )| ", lambda match: match[1] or "", text)
         yield Token(f"{mark}{{{text}}}", width + 0.05)
 
-    def _unbroken(self, box: Root | Big | Frac | Cases | Foreign) -> Token:
+    def _root(self, inner: Box) -> Token:
+        text, width, _ = self._part(inner, small=self._small)
+        return Token(rf"\sqrt{{{text}}}", width + 1.05)
+
+    def _unbroken(self, box: Big | Frac | Cases | Foreign) -> Token:
         match box:
-            case Root(inner):
-                text, width, _ = self._part(inner, small=self._small)
-                return Token(rf"\sqrt{{{text}}}", width + 1.05)
             case Frac(top, bottom):
                 above, below = self._part(top), self._part(bottom)
                 return Token(rf"\frac{{{above.text}}}{{{below.text}}}", max(above.width, below.width) + 0.3)

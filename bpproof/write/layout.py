@@ -104,7 +104,7 @@ class _Layout:
         return replace(self, in_script=True).box(e)
 
     def rank(self, e: sp.Basic) -> int | None:
-        return 0 if self.in_script and e.is_integer else self.notation.rank(e)
+        return 0 if self.in_script and e.is_Atom and e.is_integer else self.notation.rank(e)
 
     # Names, numbers and entries
 

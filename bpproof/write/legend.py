@@ -93,23 +93,24 @@ def _sentences() -> Iterator[tuple[Convention, Text]]:
     n = examples.size("n")
     u, v, f = examples.input("u", n), examples.input("v", n), examples.input("f")
     i, j = map(nodes.index, "ij")
-    holds = nodes.Where(sp.Gt(v[i], 0, evaluate=False), 1, 0)
     direct = "{} is the derivative through the definition of {} alone, with the other names in it held fixed."
     sentences: dict[Convention, tuple[Any, ...]] = {
-        "odot": ("The product {} is taken entry by entry.", u * v),
+        "odot": ("The product {} is taken entry by entry, and so is a quotient.", u * v),
         "power": ("The power {} is taken entry by entry.", v**2),
         "nabla": ("The gradient {} has the shape of {}, and holds the derivative in each entry.", nodes.D(f, v), v),
         "direct": (direct, nodes.Partial(u[i], v[j]), u[i]),
         "kron": ("Kronecker’s {} is 1 if {} and 0 otherwise.", nodes.Kron(i, j), sp.Eq(i, j)),
-        "indicator": ("The indicator in {} is 1 where its condition holds and 0 elsewhere.", f * holds),
+        "indicator": ("The indicator {} is 1 where its condition holds and 0 elsewhere.", nodes.Kron(i, j)),
         "entries": ("With no index, {} runs over all entries, as does {}.", nodes.SumOver(v), nodes.MeanOver(v)),
         "broadcast": ("Where shapes differ, the last axes are lined up and the smaller operand is repeated.",),
         "colon": ("A colon in a subscript stands for the whole axis.",),
         "axis": ("An asterisk in a subscript adds an axis, along which the entries are repeated.",),
         "stop": ("{} has the value of {} and derivative 0.", nodes.Stop(v), v),
     }
-    notation = Notation(examples)
+    plain = Notation(examples)
+    examples.input("delta")  # beside which Kronecker's delta is written as an indicator
     for convention, (words, *subjects) in sentences.items():
+        notation = Notation(examples) if convention == "indicator" else plain
         yield convention, phrase(words, *map(notation, subjects))
 
 

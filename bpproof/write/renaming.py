@@ -33,6 +33,8 @@ def is_compound(e: sp.Basic) -> bool:
 
 def rebuilt(e: sp.Basic, args: Sequence[sp.Basic]) -> sp.Basic:
     """The same operation on other operands. `xreplace` would evaluate it, and lose the author's order."""
+    if tuple(args) == e.args:
+        return e
     if isinstance(e, (sp.Add, sp.Mul, sp.Pow)):
         return nodes.unevaluated(type(e), args)
     return e.func(*args, evaluate=False) if type(e) in ROW_OF_CLASS else sp.Basic.__new__(type(e), *args)

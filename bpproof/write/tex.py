@@ -34,7 +34,7 @@ COLUMNS = (8.0, 9.0, 21.5)
 PREAMBLE = r"""\documentclass[11pt]{article}
 \usepackage[T1]{fontenc}
 \IfFileExists{lmodern.sty}{\usepackage{lmodern}}{}
-\usepackage[a4paper, textwidth=42em, vmargin=25mm]{geometry}
+\usepackage[a4paper, textwidth=42em, vmargin=22mm]{geometry}
 \usepackage{amsmath, amssymb, array, booktabs, graphicx, longtable}
 \ifdefined\pdftrailerid \pdftrailerid{} \pdfinfoomitdate=1 \pdfsuppressptexinfo=-1 \fi
 \allowdisplaybreaks
@@ -74,13 +74,13 @@ def render(outline: Outline) -> str:
 def _block(block: Block) -> Iterator[str]:
     match block:
         case Heading(text, level):
-            yield rf"\{'sub' * (level - 1)}section{{{_text(text)}}}"
+            yield rf"\{'sub' * (level - 1)}section{{{_text(text, WIDTH / 3)}}}"
         case Paragraph(text):
             yield _text(text)
         case Table(header, rows):
             yield r"\begin{longtable}{@{}" + "".join(f"L{{{room:g}em}}" for room in COLUMNS) + "@{}}"
             yield from [r"\toprule", " & ".join(header) + r" \\", r"\midrule\endhead", r"\bottomrule\endfoot"]
-            yield from (" & ".join(map(_text, row, COLUMNS)) + r" \\[2pt]" for row in rows)
+            yield from (" & ".join(map(_text, row, COLUMNS)) + r" \\[1pt]" for row in rows)
             yield r"\end{longtable}"
         case Equations(rows):
             yield from _equations(rows)

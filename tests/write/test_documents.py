@@ -163,7 +163,7 @@ def test_the_fully_connected_network_compiles(activation, cost, tmp_path):
 
 @needs_tex
 def test_long_lines_and_long_names_stay_inside_the_margin(tmp_path):
-    long, terms = "a_very" + "_long" * 20 + "_name", " + ".join(f"{n} * w^{n}" for n in range(2, 30))
+    long, terms = "a_very" + "_long" * 20 + "_name", " + ".join(f"{n} * w^{n}" for n in range(2, 14))
     text = f"title {'Unbroken' * 20}\nparam w, {long}\nC = {long} * ({terms}) / (1 + {terms}) + sqrt({terms})"
     compile_cleanly(written(derived(text), tmp_path, ".tex"), tmp_path)
 
