@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from itertools import count
 from operator import eq, ge, gt, ne
 from typing import Any, NamedTuple
@@ -244,15 +244,18 @@ class Evaluation(Worlds):
     def _reduce(self, term: terms.Reduce, frame: Frame) -> Real:
         indices = dict(frame.indices)
         inner, values = frame._replace(indices=indices), []
-        for index in self.integers.run(term.over, frame.indices):
+        for index, times in self.integers.run(term.over, frame.indices, frame.world.held):
             indices[term.over.index] = index
-            values.append(self._value(term.body, inner))
+            x = self._value(term.body, inner)
+            if times == 1:
+                values.append(x)
+            elif term.operation == "max":
+                values += [x, x]  # so that the tie among them is seen
+            else:
+                values.append(multiply(fmpq(times), x) if term.operation == "sum" else numbers.whole_power(x, times))
         if term.operation == "max":
             return self._largest(term, values, frame)
-        result, combine = (ZERO, add) if term.operation == "sum" else (ONE, multiply)
-        for x in values:
-            result = combine(result, x)
-        return result
+        return reduce(add, values, ZERO) if term.operation == "sum" else reduce(multiply, values, ONE)
 
     def _largest(self, site: Term, values: list[Real], frame: Frame) -> Real:
         if not values:

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from itertools import chain, count
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import chain, count, repeat
 from math import prod
 from typing import Any, Protocol
 
 from bpproof.evaluate.numbers import NoValue, OutOfRange, OutOfSteps, Real
+from bpproof.evaluate.symmetry import VARIED, Symmetry, classes, clipped
 from bpproof.model.integers import Linear, Unknown
 from bpproof.model.network import Network
 from bpproof.model.terms import Range
@@ -41,9 +43,11 @@ class Point:
     supplier: Supplier | None = None
     roots: tuple[Entry, ...] = ()
     """Entries whose values only approximate a solution of the assumed equations (see `hypotheses.py`)."""
+    symmetry: Symmetry | None = None
+    """If there is one, an entry with an index just past `VARIED` stands for all from there on."""
 
     def changed(self, values: Mapping[Entry, Real]) -> Point:
-        return Point(dict(self.integers), {**self.values, **values}, self.supplier, self.roots)
+        return replace(self, integers=dict(self.integers), values={**self.values, **values})
 
 
 class Budget:
@@ -114,8 +118,10 @@ class Integers:
 
     def _label(self, name: str, low: int, high: int, where: tuple[int, ...]) -> int:
         entry, point = (name, None, where), self.point
+        self.check_inside(entry, [self(size, {}) for size in self.network.labels[name].shape])
+        if point.symmetry:
+            entry, low, high = (name, None, clipped(where)), max(low, 1), min(high, VARIED)
         if entry not in self.read:
-            self.check_inside(entry, [self(size, {}) for size in self.network.labels[name].shape])
             if entry not in point.integers and low <= high:
                 point.integers[entry] = self.supplier(entry).label(entry, low, high)
             if not low <= point.integers.get(entry, low) <= high:
@@ -136,19 +142,25 @@ class Integers:
     def span(self, over: Range, indices: Indices) -> range:
         return range(self(over.low, indices), self(over.high, indices) + 1)
 
-    def run(self, over: Range, indices: Indices) -> range:
-        """A range that is to be gone through."""
-        span = self.span(over, indices)
+    def run(self, over: Range, indices: Indices, held: Iterable[int] = ()) -> Iterable[tuple[int, int]]:
+        """The indices to go through, each with the number of indices that it stands for."""
+        span, symmetry = self.span(over, indices), self.point.symmetry
+        if symmetry and over.index not in symmetry.rigid:
+            return classes(span, self._cuts, {*indices.values(), *held})
         if span.stop - span.start > min(self.budget.widest, self.budget.left):
             raise OutOfSteps(f"a range of {span.stop - span.start:,} is too long for the budget of steps")
-        return span
+        return zip(span, repeat(1))
+
+    @cached_property
+    def _cuts(self) -> set[int]:
+        return {self(cut, {}) for cut in self.point.symmetry.cuts} if self.point.symmetry else set()
 
     def every(self, ranges: Sequence[Range], indices: Indices) -> Iterator[Indices]:
-        """All values of the indices in the ranges, the last running fastest."""
+        """All values of the indices in the ranges, the last running fastest. Under a symmetry, one of each kind."""
         if not ranges:
             yield indices
             return
-        for value in self.run(ranges[0], indices):
+        for value, _ in self.run(ranges[0], indices):
             self.budget.spend(1)
             yield from self.every(ranges[1:], {**indices, ranges[0].index: value})
 

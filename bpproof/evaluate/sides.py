@@ -39,6 +39,8 @@ def sides_at(network: Network, identity: Identity, point: Point, indices: Indice
     """Raises `NoValue` unless all that `Sides` says is certain."""
     if identity.doubts:
         raise OutOfRange("the claim may not fit")
+    if point.symmetry and point.symmetry.identity is not identity:
+        raise ValueError("the symmetry of the point is that of another identity")
     met = meeting(network, (*network.hypotheses, *identity.hypotheses), point, indices, bits, budget)
     at = Evaluation(network, met.point, met.bits, budget)
     for each in identity.ranges:

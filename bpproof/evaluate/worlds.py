@@ -16,6 +16,7 @@ from flint import ctx
 from bpproof.evaluate import numbers
 from bpproof.evaluate.numbers import ONE, ZERO, Dual, Real, add, primal
 from bpproof.evaluate.point import Budget, Entry, Indices, Integers, Point, spelled
+from bpproof.evaluate.symmetry import clipped
 from bpproof.model import terms
 from bpproof.model.integers import Unknown
 from bpproof.model.network import Clause, Network
@@ -37,6 +38,8 @@ class World:
     def __init__(self, parent: World | None, variable: Entry | None, total: bool, tag: int) -> None:
         self.parent, self.variable, self.total, self.tag = parent, variable, total, tag
         self.depth: int = parent.depth + 1 if parent else 0
+        self.held: tuple[int, ...] = (*parent.held, *variable[2]) if parent and variable else ()
+        """The indices of the variables."""
         self.known: dict[Hashable, tuple[Any, int]] = {}
         """Each result with the marks of all that it read."""
         self.children: dict[Hashable, World] = {}
@@ -118,7 +121,7 @@ class Worlds(ABC):
 
     def _mark(self, entry: Entry) -> int:
         """A bit for the entry's row. Rows may share one, which costs only work that could have been skipped."""
-        row = entry[0], entry[1], entry[2][:1]
+        row = entry[0], entry[1], () if self.point.symmetry else entry[2][:1]  # there, one row is read for many
         return 2 << self._marks.setdefault(row, len(self._marks) % _MARKS)
 
     def _entry(self, world: World, entry: Entry) -> Real:
@@ -159,7 +162,7 @@ class Worlds(ABC):
     def _given(self, clause: Clause, entry: Entry) -> Real:
         value: Any = clause.value
         if value is None:
-            return self._free(entry)
+            return self._free((entry[0], entry[1], clipped(entry[2])) if self.point.symmetry else entry)
         for index in entry[2]:
             value = value[index - 1]
         return numbers.rational(value)

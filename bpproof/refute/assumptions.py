@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from random import Random
 
@@ -42,7 +43,7 @@ class Mender:
     ) -> None:
         self.network, self.hypotheses, self.indices = network, hypotheses, indices
         self.bits, self.random, self.budget, self.gently = bits, random, budget, gently
-        self.point = Point(dict(point.integers), dict(point.values), point.supplier)
+        self.point = replace(point.changed({}), roots=())
         on_values = [each for each in hypotheses if not is_on_integers(each)]
         self.instances = list(instances(Integers(network, self.point, budget), on_values, indices))
         self.instances.sort(key=_is_equation)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from random import Random
 
 from flint import fmpq, fmpq_mat
@@ -36,7 +37,7 @@ def newton(
             return
         if _size(gaps) < ROOT_RADIUS / 2**64:
             yield point.changed({entry: simplest_near(point.values[entry], 10**12) for entry in unknowns})
-            yield Point(point.integers, point.values, point.supplier, tuple(unknowns))
+            yield replace(point, roots=tuple(unknowns))
             return
         step = _newton_step(jacobian(at, equations, unknowns), gaps, unknowns, budget)
         unknowns = list(step)

@@ -12,6 +12,7 @@ from bpproof.evaluate.hypotheses import Unmet
 from bpproof.evaluate.numbers import Undecided, Undefined
 from bpproof.evaluate.point import Budget, Entry, Indices, Point
 from bpproof.evaluate.sides import Sides, sides_at
+from bpproof.evaluate.symmetry import Symmetry, symmetry_of
 from bpproof.evaluate.values import precisions
 from bpproof.model import terms
 from bpproof.model.integers import Linear
@@ -63,6 +64,10 @@ class Goal:
         axes = [axis.high for clauses in self.network.clauses.values() for clause in clauses for axis in clause.axes]
         tables = [max(u.name[2]) for size in axes for u in size.unknowns() if u.kind == "table"]
         return max([0, *tables, *(size.constant for size in axes)]) > WIDE
+
+    @cached_property
+    def symmetry(self) -> Symmetry | None:
+        return symmetry_of(self.network, self.identity) if self.wide else None
 
     @cached_property
     def _ties(self) -> list[tuple[set[str], set[str]]]:
@@ -137,6 +142,8 @@ class Goal:
         """
         if not sides.on_a_tie:
             return sides
+        if sides.point.symmetry:  # entries that are kept equal cannot be nudged apart
+            raise OnAKink("it is on a kink")
         inputs = [*sides.of_sides.inputs, *sides.of_hypotheses.inputs]
         values = {**sides.of_sides.point.values, **sides.point.values}
         nudges = {entry: NUDGE * (self.random.getrandbits(NUDGE_BITS + 1) - 2**NUDGE_BITS) for entry in inputs}

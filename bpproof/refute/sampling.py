@@ -11,6 +11,7 @@ from flint import fmpq
 from bpproof.evaluate.numbers import ZERO, OutOfRange, Scalar
 from bpproof.evaluate.point import Entry, Indices, Integers
 from bpproof.evaluate.smooth import CURVE_DEGREE
+from bpproof.evaluate.symmetry import VARIED
 from bpproof.model.integers import Unknown
 from bpproof.model.network import Network
 from bpproof.model.terms import Range
@@ -26,12 +27,13 @@ STYLES = {
     "counting": (1, 3, 1),
 }
 """The least and the greatest numerator, and the denominator."""
-VARIED = 2
-"""In a plain tensor, entries past this index along any axis share one value."""
 
 
 class Sampler:
-    """Supplies a point. Each tensor is drawn in one of `styles`, and sizes take the values `widths` in turn."""
+    """Supplies a point. Each tensor is drawn in one of `styles`, and sizes take the values `widths` in turn.
+
+    If `plain`, the entries past `VARIED` along any axis share one small value, so that a large tensor is soon told.
+    """
 
     def __init__(
         self,

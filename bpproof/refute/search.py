@@ -30,10 +30,12 @@ QUICK_STEPS = (12_000, 1_500, 600)
 QUICK_WIDEST = 64
 THOROUGH_STEPS = 300_000
 FIRST_POINT_STEPS = 700_000
-"""At large fixed sizes the first point is the only one, so it may overdraw the budget."""
+"""At large fixed sizes the first point without a symmetry is the only one, so it may overdraw the budget."""
 WITNESS_STEPS = 1_500_000
 MISFIT_STEPS = 300_000
 SHRINKING_STEPS = 40_000
+DENSE_TURN = 10
+"""At large fixed sizes, the first point that has no symmetry."""
 
 
 @dataclass(frozen=True)
@@ -88,8 +90,11 @@ def _plans(goal: Goal) -> Iterator[_Plan]:
 
 def _placed(goal: Goal, plan: _Plan) -> tuple[Point, Indices]:
     goal.points += 1
-    plain = goal.points % 2 == 1 and (goal.wide or max(plan.widths) > WIDE)
-    point = Point(supplier=Sampler(goal.network, goal.random, plan.widths, plan.depths, plan.styles, plain))
+    # At large fixed sizes most points are symmetric, which makes them cheap. The rest can lie on a tie that persists.
+    symmetry = goal.symmetry if goal.points % DENSE_TURN else None
+    plain = symmetry is not None or (goal.points % 3 != 2 and (goal.wide or max(plan.widths) > WIDE))
+    sampler = Sampler(goal.network, goal.random, plan.widths, plan.depths, plan.styles, plain)
+    point = Point(supplier=sampler, symmetry=symmetry)
     indices = goal.arranged(point, {})
     return goal.mended(point, indices), indices
 
@@ -108,7 +113,8 @@ def counterexample(network: Network, identity: Identity, thorough: bool) -> Coun
     hunt = _Hunt(goal, thorough)
     spent = 0
     for number, plan in enumerate(islice(_plans(goal), 150) if thorough else _QUICK):
-        steps = QUICK_STEPS[number] if not thorough else THOROUGH_STEPS // 4 if number else FIRST_POINT_STEPS
+        first = number == (DENSE_TURN - 1 if goal.symmetry else 0)
+        steps = QUICK_STEPS[number] if not thorough else FIRST_POINT_STEPS if first else THOROUGH_STEPS // 4
         goal.budget = Budget(steps, None if thorough else QUICK_WIDEST)
         with suppress(OutOfSteps, *FAILURES):
             if found := hunt.at(plan):

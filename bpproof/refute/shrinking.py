@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 
 from flint import fmpq
 
@@ -77,7 +78,7 @@ class _Shrinker:
         goal, before = self.goal, self._sizes_of(self.best)
         if sizes.items() <= before.items():
             return False
-        point = Point({**before, **sizes}, dict(self.best.point.values), self.best.point.supplier)
+        point = replace(self.best.point.changed({}), integers={**before, **sizes}, roots=())
         with suppress(*FAILURES):
             first = goal.arranged(point, {})
             if sum(point.integers.get(entry, 0) for entry in before) >= sum(before.values()):

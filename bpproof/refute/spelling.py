@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import product
 from math import prod
 
 from flint import arb, ctx, fmpq
 
 from bpproof.evaluate.numbers import ZERO, Scalar, decimal
-from bpproof.evaluate.point import Entry, Integers, index_names, spelled
+from bpproof.evaluate.point import Entry, Integers, Point, index_names, spelled
 from bpproof.evaluate.sides import Sides
 from bpproof.evaluate.smooth import CENTRE, CURVE_DEGREE, HEIGHT
+from bpproof.evaluate.symmetry import VARIED, clipped
 from bpproof.model.network import Network
 from bpproof.refute.goal import Goal
 from bpproof.refute.lines import tensors_in
@@ -35,7 +36,7 @@ def counterexample_from(goal: Goal, sides: Sides) -> Counterexample:
             functions[head] = body
         else:
             texts = {e[2]: f"{decimal(x, 12)}..." if e in sides.point.roots else exactly(x) for e, x in tensor.items()}
-            values |= _tensor(name, member, sides.of_sides.clause(next(iter(tensor)))[1], texts, "0")
+            values |= _tensor(name, member, sides.of_sides.clause(next(iter(tensor)))[1], texts, "0", sides.point)
     left, right = _apart(sides)
     indices = index_names(goal.identity.ranges, sides.indices)
     return Counterexample(
@@ -56,7 +57,9 @@ def labels_from(integers: Integers, read: Mapping[Entry, int]) -> dict[str, str]
     values: dict[str, str] = {}
     for name, label in integers.network.labels.items():
         if texts := {entry[2]: str(n) for entry, n in read.items() if entry[0] == name}:
-            values |= _tensor(name, None, [integers(n, {}) for n in label.shape], texts, str(integers(label.low, {})))
+            values |= _tensor(
+                name, None, [integers(n, {}) for n in label.shape], texts, str(integers(label.low, {})), integers.point
+            )
     return values
 
 
@@ -81,19 +84,26 @@ def _apart(sides: Sides) -> tuple[str, str]:
 
 
 def _tensor(
-    name: str, member: int | None, shape: Sequence[int], texts: Mapping[tuple[int, ...], str], unread: str
+    name: str, member: int | None, shape: Sequence[int], texts: Mapping[tuple[int, ...], str], unread: str, point: Point
 ) -> dict[str, str]:
+    """A small tensor whole, and a large one by its exceptions."""
+    head = spelled(name, member)
     if prod(shape) <= LARGEST_WHOLE_TENSOR:
-        return {spelled(name, member): _nested(shape, texts, unread, ())}
+        return {head: _nested(shape, lambda at: texts.get(clipped(at) if point.symmetry else at, unread), ())}
+
+    def place(at: tuple[int, ...]) -> str:
+        runs = (f"{i}..{n}" if point.symmetry and VARIED < i < n else str(i) for i, n in zip(at, shape, strict=True))
+        return f"{head}[{', '.join(runs)}]"
+
     ((usual, times),) = Counter(texts.values()).most_common(1)
-    listed = {spelled(name, member, at): text for at, text in sorted(texts.items()) if text != usual or times < 4}
-    return listed if times < 4 else {**listed, f"{spelled(name, member)}{' elsewhere' * bool(listed)}": usual}
+    listed = {place(at): text for at, text in sorted(texts.items()) if text != usual or times == 1}
+    return listed if times == 1 else {**listed, f"{head} {'elsewhere' if listed else 'everywhere'}": usual}
 
 
-def _nested(shape: Sequence[int], texts: Mapping[tuple[int, ...], str], unread: str, at: tuple[int, ...]) -> str:
+def _nested(shape: Sequence[int], text: Callable[[tuple[int, ...]], str], at: tuple[int, ...]) -> str:
     if len(at) == len(shape):
-        return texts.get(at, unread)
-    return f"[{', '.join(_nested(shape, texts, unread, (*at, k + 1)) for k in range(shape[len(at)]))}]"
+        return text(at)
+    return f"[{', '.join(_nested(shape, text, (*at, k + 1)) for k in range(shape[len(at)]))}]"
 
 
 def _instance(name: str, member: object, c: Coefficients) -> tuple[str, str]:
