@@ -57,7 +57,7 @@ def mlp(layers: Any = None, activation: str | Formula | None = None, cost: str |
     a = net.define("a", j, x[j], member=0)
     z = net.define("z", j, SumOver(W(l)[j, k] * a(l - 1)[k], k) + b(l)[j], over=each_layer)
     net.define("a", j, sigma(z(l)[j]), over=each_layer)
-    total = formula(a(L), y)
+    total = _applied(formula, a(L), y)
     if callable(cost) and _has_axes(net, total):
         total = SumOver(total)
     C = net.define("C", total)
@@ -94,7 +94,7 @@ def _activation(net: Model, activation: str | Formula | None) -> tuple[Formula, 
     if activation is None:
         sigma = net.function("sigma")
     elif callable(activation):
-        sigma = net.function("sigma", lambda t: activation(t))
+        sigma = net.function("sigma", lambda t: _applied(activation, t))
     elif (row := _choose("activation", activation, {**FUNCTIONS, "identity": None})) is None:
         sigma = net.function("sigma", lambda t: t)
     else:
@@ -106,6 +106,14 @@ def _cost(net: Model, cost: str | Formula | None) -> Formula:
     if cost is None:
         return net.functional("cost")
     return cost if callable(cost) else _choose("cost", cost, COSTS)
+
+
+def _applied(formula: Formula, *arguments: sp.Expr) -> sp.Expr:
+    try:
+        return formula(*arguments)
+    except (TypeError, AttributeError) as error:
+        cause = f"{getattr(formula, '__name__', formula)} cannot take {len(arguments)} SymPy expression(s): {error}"
+        raise InputError(cause, help="build it from SymPy's functions, such as `sympy.tanh`, not NumPy's") from error
 
 
 def _has_axes(net: Model, expression: Any) -> bool:

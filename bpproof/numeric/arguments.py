@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import lru_cache, partial
@@ -12,11 +12,8 @@ from unicodedata import normalize
 
 import numpy
 
-from bpproof.model.elaborate import Elaborator
-from bpproof.model.facts import Facts
 from bpproof.model.integers import Unknown, integer
 from bpproof.model.network import Network
-from bpproof.model.scope import Scope
 from bpproof.model.source import InputError
 from bpproof.numeric import sizes
 from bpproof.numeric.program import Program
@@ -29,7 +26,7 @@ class KeywordError(InputError, TypeError):
     """A keyword is missing or unknown. Python's own functions raise TypeError for that."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Prepared:
     """What depends only on the keywords and the shapes, and so is worked out once for them."""
 
@@ -37,6 +34,8 @@ class Prepared:
     sizes: dict[str, Any]
     families: tuple[tuple[str, list[int]], ...]
     labels: tuple[tuple[str, int, int], ...]
+    function: Callable[..., Any] | None = None
+    """For the caller to keep the quickest form of the program at these shapes."""
 
 
 class Arguments:
@@ -62,7 +61,7 @@ class Arguments:
         self._needed.sort(key=list(self._readers).index)
         self._prepared = lru_cache(maxsize=256)(self._prepare)
 
-    def __call__(self, given: dict[str, Any]) -> tuple[list[Any], Layout]:
+    def __call__(self, given: dict[str, Any]) -> tuple[list[Any], Prepared]:
         values, shapes = {**self.defaults, **given} if self.defaults else given, []
         for name, value in values.items():
             if type(value) is _ARRAY and value.dtype is _FLOAT and name in self._tensors:
@@ -78,7 +77,7 @@ class Arguments:
         for name, low, high in prepared.labels:
             _check_labels(name, values[name], low, high)
         values.update(prepared.sizes)
-        return [values[name] for name in self._program.arguments], prepared.layout
+        return [values[name] for name in self._program.arguments], prepared
 
     def _meant(self, keyword: str) -> str:
         """Python rewrites some letters in a keyword, such as ϕ and µ."""
@@ -98,16 +97,8 @@ class Arguments:
             cause = f"no value for {', '.join(f'`{name}`' for name in missing)}"
             raise KeywordError(cause, help="; ".join(hints) or f"pass it by keyword: `{missing[0]}=...`")
         # In the model's order, so that a misfit is reported alike whatever the order of the keywords.
-        layout = sizes.layout(
-            network, {n: shapes[n] for n in self._readers if n in shapes and n not in network.functions}
-        )
-        families = {name: members for name, members in layout.members.items() if name in network.clauses}
-        for name in (name for name in self._program.slopes if network.functions[name].member is not None):
-            declared = network.functions[name]
-            ends = [Elaborator(network, declared, Facts()).linear(end, Scope()) for end in declared.loops[0][1:]]
-            families[name] = list(range(layout.number(ends[0]), layout.number(ends[1]) + 1))
-            if shapes[name] != len(families[name]):
-                raise InputError(f"the list `{name}` has length {shapes[name]}, but it must be {len(families[name])}")
+        layout = sizes.layout(network, {name: shapes[name] for name in self._readers if shapes.get(name) is not None})
+        families = {name: members for name, members in layout.members.items() if name not in network.sizes}
         labels = [
             (n, layout.number(y.low), layout.number(y.high)) for n, y in network.labels.items() if n in self._needed
         ]
@@ -135,7 +126,7 @@ class Arguments:
             raise InputError(f"`{name}` lacks a function or a derivative that is needed", help=self._how_to_pass(name))
         wrappers = [_functional, _gradient] if declared.functional else [_entrywise] * max(map(len, chains), default=0)
         checked = [[partial(wrap, name, f) for wrap, f in zip(wrappers, chain, strict=False)] for chain in chains]
-        return (checked[0], None) if declared.member is None else (checked, len(checked))
+        return (checked[0], None) if declared.member is None else (checked, ((),) * len(checked))
 
 
 @dataclass(frozen=True)

@@ -9,17 +9,19 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import sympy as sp
 from sympy.core.symbol import Str
 from sympy.printing.numpy import NumPyPrinter
 from sympy.printing.precedence import PRECEDENCE
 
-Code = sp.Expr
+Code: TypeAlias = sp.Expr
 LONGEST_LINE = 12
 """A value that is used once is written where it is used, until a line has about this many operations."""
 
+RELATIONS = {">": "greater", ">=": "greater_equal", "==": "equal", "!=": "not_equal"}
+"""NumPy's names for them."""
 _LEVELS = {
     "**": "Pow",
     "*": "Mul",
@@ -44,7 +46,7 @@ class Infix(Node):
     """Infix(operator, left, right)"""
 
     @property
-    def precedence(self) -> int:  # type: ignore[override]
+    def precedence(self) -> int:
         return PRECEDENCE[_LEVELS.get(self.args[0].name, "Relational")]
 
 
@@ -68,11 +70,21 @@ class Slice(Node):
     """Slice(start, stop[, step])"""
 
 
+class Conditional(Node):
+    """Conditional(test, then, otherwise)"""
+
+    precedence = PRECEDENCE["Lambda"]
+
+
+class Members(Node):
+    """Members(key, value, key, value, ...): a dict."""
+
+
 class Target(Node):
     """Target(prefix, variable): the left side of an assignment, after the loop or branch that it opens."""
 
 
-ALL, NEW_AXIS, EMPTY_DICT = Str(":"), Str("None"), Str("{}")
+ALL, NEW_AXIS, EMPTY_DICT = Str(":"), Str("None"), Members()
 
 
 def infix(left: Code, operator: str, right: Code) -> Code:
@@ -116,7 +128,7 @@ class Printer(NumPyPrinter):
     def _print_Infix(self, e: Infix) -> str:
         operator, left, right = e.args
         # Floating point is not associative, so brackets on the right stay.
-        first = self.parenthesize(left, e.precedence, strict=operator.name != "**")
+        first = self.parenthesize(left, e.precedence, strict=operator.name != "**" and operator.name in _LEVELS)
         return f"{first} {operator.name} {self.parenthesize(right, e.precedence)}"
 
     def _print_Negative(self, e: Negative) -> str:
@@ -133,6 +145,14 @@ class Printer(NumPyPrinter):
 
     def _print_Slice(self, e: Slice) -> str:
         return ":".join(map(self._print, e.args))
+
+    def _print_Conditional(self, e: Conditional) -> str:
+        test, then, otherwise = (self.parenthesize(part, e.precedence) for part in e.args)
+        return f"{then} if {test} else {otherwise}"
+
+    def _print_Members(self, e: Members) -> str:
+        pairs = zip(e.args[::2], e.args[1::2], strict=True)
+        return "{" + ", ".join(f"{key}: {self._print(value)}" for key, value in pairs) + "}"
 
     def _print_Target(self, e: Target) -> str:
         return e.args[0].name + self._print(e.args[1])

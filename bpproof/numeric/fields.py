@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from itertools import combinations
 from string import ascii_letters
@@ -33,7 +33,7 @@ NOUGHT, UNIT, MINUS_INFINITY = constant(0.0), constant(1.0), Field(-sp.oo)
 
 
 def indices_in(fields: Iterable[Field]) -> set[Unknown]:
-    return {index for field in fields for index in field.axes}
+    return {index for x in fields for index in x.axes}
 
 
 @dataclass(frozen=True)
@@ -42,8 +42,10 @@ class Arrays:
 
     block: Block
     lengths: Mapping[Unknown, Code]
+    absorbing: bool = field(default=False, kw_only=True)
+    """Whether zero times an undefined value is zero."""
 
-    def field(self, code: Code, axes: Iterable[Unknown] = ()) -> Field:
+    def named(self, code: Code, axes: Iterable[Unknown] = ()) -> Field:
         return Field(self.block.let(code), tuple(axes))
 
     def in_order(self, indices: Collection[Unknown]) -> Axes:
@@ -74,27 +76,31 @@ class Arrays:
 
     def apply(self, function: str | Code, *operands: Field) -> Field:
         axes = self._common_axes(operands)
-        return self.field(call(function, *[self.aligned(x, axes) for x in operands]), axes)
+        return self.named(call(function, *[self.aligned(x, axes) for x in operands]), axes)
 
     def real(self, x: Field) -> Field:
         """NumPy's own numbers. Python's would raise where a branch that is not chosen divides by zero."""
         return self.apply("numpy.float64", x)
 
     def operate(self, left: Field, operator: str, right: Field) -> Field:
-        if operator == "+" and isinstance(right.code, Negative):
+        if operator == "+" and (isinstance(right.code, Negative) or (right.code.is_Number and right.code < 0)):
             return self.operate(left, "-", self.negative(right))
         if (operator, right) in (("*", UNIT), ("/", UNIT), ("+", NOUGHT), ("-", NOUGHT)):
             return left
+        if (left, operator) == (NOUGHT, "-"):
+            return self.negative(right)
         if (left, operator) in ((UNIT, "*"), (NOUGHT, "+")):
             return right
+        if self.absorbing and operator in ("*", "/"):
+            return self.apply("times" if operator == "*" else "over", left, right)
         if (operator, right) == ("/", NOUGHT):
             right = self.real(right)
         axes = self._common_axes((left, right))
         if operator == "*" and len(left.axes) == len(right.axes) == 1 < len(axes):
             column, row = (left, right) if left.axes[0] is axes[0] else (right, left)
             # BLAS writes an outer product faster than broadcasting does.
-            return self.field(method(self.aligned(column, axes), "dot", subscript(row.code, NEW_AXIS)), axes)
-        return self.field(infix(self.aligned(left, axes), operator, self.aligned(right, axes)), axes)
+            return self.named(method(self.aligned(column, axes), "dot", subscript(row.code, NEW_AXIS)), axes)
+        return self.named(infix(self.aligned(left, axes), operator, self.aligned(right, axes)), axes)
 
     def negative(self, x: Field) -> Field:
         if x.code.is_Number:
@@ -116,10 +122,11 @@ class Arrays:
         missing = [index for index in self.in_order(indices) if index not in x.axes]
         places = [place for place, index in enumerate(x.axes) if index in indices]
         if places:
+            axis = places if places[1:] else places[0]
             # A branch that is not chosen may take a maximum of nothing.
-            start = [Str("initial=-numpy.inf")] if operation == "max" else []
-            code = method(x.code, operation, places if places[1:] else places[0], *start)
-            x = self.field(code, [index for index in x.axes if index not in indices])
+            largest = call("numpy.max", x.code, axis, Str("initial=-numpy.inf"))
+            code = largest if operation == "max" else method(x.code, operation, axis)
+            x = self.named(code, [index for index in x.axes if index not in indices])
         for index in missing if operation != "max" else ():
             x = self.operate(x, "*" if operation == "sum" else "**", self.real(Field(self.lengths[index])))
         return x
@@ -145,6 +152,16 @@ class Arrays:
 
     def _pair(self, a: Field, b: Field, summed: set[Unknown]) -> Field:
         a, b = (self.reduce(x, "sum", summed - {*other.axes}) for x, other in ((a, b), (b, a)))
+        if not self.absorbing:
+            return self._matrix_product(a, b, summed)
+        total = self._matrix_product(self.apply("finite", a), self.apply("finite", b), summed)
+        for x, other in ((a, b), (b, a)):
+            undefined = self.real(self.apply("numpy.logical_not", self.apply("numpy.isfinite", x)))
+            met = self._matrix_product(undefined, self.real(self.operate(other, "!=", NOUGHT)), summed)
+            total = self.apply("numpy.where", met, Field(Str("numpy.nan")), total)
+        return total
+
+    def _matrix_product(self, a: Field, b: Field, summed: set[Unknown]) -> Field:
         result = self.in_order(indices_in((a, b)) - summed)
         if next((index in b.axes for index in result if (index in a.axes) != (index in b.axes)), False):
             a, b = b, a  # so that the rows of the result come first, and it need not be transposed
@@ -160,4 +177,4 @@ class Arrays:
         else:
             operands = self.aligned(a, batch + rows + inner), self.aligned(b, batch + inner + columns)
             code = call("batched_product", *operands, len(batch), len(inner))
-        return self.field(code, batch + rows + columns)
+        return self.named(code, batch + rows + columns)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Callable, Iterable, Sequence
 from copy import deepcopy
-from itertools import count
+from functools import cached_property
 from typing import Any
 
 import numpy
@@ -12,15 +13,14 @@ import sympy as sp
 
 from bpproof.model import nodes
 from bpproof.model.model import Model
-from bpproof.model.network import Network
 from bpproof.model.source import InputError
-from bpproof.model.statements import Claim
 from bpproof.model.text import text
 from bpproof.numeric.arguments import Arguments, KeywordError
-from bpproof.numeric.program import generate
+from bpproof.numeric.program import Program, generate
 from bpproof.numeric.sizes import Layout
-
-Wanted = str | sp.Expr
+from bpproof.numeric.wanted import Wanted, named, read, read_all
+from bpproof.numeric.written_out import written_out
+from bpproof.steps.explicit import holds_derivative
 
 
 def lambdify(
@@ -37,40 +37,68 @@ def lambdify(
     """
     if outputs is None:
         params = [name for name, clauses in model.network.clauses.items() if any(c.role == "param" for c in clauses)]
-        variables = [nodes.Named(name) for name in params] if wrt is None else _read_all(model, wrt)
-        return Gradients(model, _read(model, of), variables)
+        variables = [nodes.Named(name) for name in params] if wrt is None else read_all(model, wrt)
+        return Gradients(model, read(model, of), variables)
     if wrt is not None:
         raise InputError("`wrt` has no meaning beside `outputs`", help='ask for a derivative there: "d(C, W)"')
-    return Outputs(model, _read_all(model, outputs), alone=isinstance(outputs, (str, sp.Basic)))
+    return Outputs(model, read_all(model, outputs), alone=isinstance(outputs, (str, sp.Basic)))
 
 
 class Outputs:
     """Call it with keywords. `program` is the generated code, and `source` its text."""
 
     def __init__(self, model: Model, expressions: Sequence[sp.Expr], alone: bool = False) -> None:
-        self._network, self._names = _explicit(model, expressions)
-        distinct = list(dict.fromkeys(self._names))
+        self._network, self._names = named(model, expressions)
+        self._distinct = distinct = list(dict.fromkeys(self._names))
+        self._derived = {
+            n for n in self._network.clauses if n not in model.network.clauses or holds_derivative(model.network, n)
+        }
         self.program = generate(self._network, distinct)
         self._places, self._alone = [distinct.index(name) for name in self._names], alone
         # A gradient that is zero reads nothing, but its shape still comes from its variable.
         mentioned = {x.name for e in expressions for x in e.atoms(nodes.Named)} & model.network.clauses.keys()
         inputs = [name for name in mentioned if any(c.body is None for c in model.network.clauses[name])]
         self._arguments = Arguments(self._network, self.program, inputs)
-        run = self.program.function
-        self._run = numpy.errstate(all="ignore")(run) if self.program.speculative else run
 
     @property
     def source(self) -> str:
         return self.program.source
 
+    @cached_property
+    def _absorbing(self) -> Program:
+        return generate(self._network, self._distinct, self._derived)
+
+    def _speculating(self, *arguments: Any) -> Sequence[Any]:
+        """An entry that no chosen branch reads has the gradient 0, which the chain rule may multiply by NaN."""
+        with numpy.errstate(all="ignore"):
+            results = self.program.function(*[dict(x) if type(x) is dict else x for x in arguments])
+            if not (self._derived and any(map(_has_nan, results))):
+                return results
+        try:
+            # A zero that came of underflow must not absorb anything.
+            with numpy.errstate(all="ignore", under="raise", over="raise"):
+                given = dict(zip(self.program.arguments, arguments, strict=True))
+                return self._absorbing.function(*map(given.get, self._absorbing.arguments))
+        except FloatingPointError:
+            return results
+
+    def _quickest(self, arguments: Sequence[Any]) -> Callable[..., Any]:
+        program = self.program
+        general = self._speculating if program.speculative else program.function
+        if program.slopes or self._network.labels.keys() & program.arguments:
+            return general
+        return written_out(program.function, arguments, general)
+
     def _results(self, positional: tuple[Any, ...], given: dict[str, Any]) -> tuple[Sequence[Any], Layout]:
         if positional:
             raise KeywordError("values are passed by keyword", help="write `f(x=..., W=...)`")
-        arguments, layout = self._arguments(given)
-        results = self._run(*arguments)
+        arguments, prepared = self._arguments(given)
+        if prepared.function is None:
+            prepared.function = self._quickest(arguments)
+        results = prepared.function(*arguments)
         if len(results) < len(self._places):
             results = [deepcopy(results[place]) for place in self._places]
-        return results, layout
+        return results, prepared.layout
 
     def __call__(self, /, *positional: Any, **given: Any) -> Any:
         results = tuple(map(_listed, self._results(positional, given)[0]))
@@ -94,48 +122,9 @@ class Gradients(Outputs):
         return value, gradients
 
 
+def _has_nan(result: Any) -> bool:
+    return any(map(_has_nan, result.values())) if type(result) is dict else math.isnan(result.sum())
+
+
 def _listed(result: Any) -> Any:
     return [result[member] for member in sorted(result)] if type(result) is dict else result
-
-
-def _explicit(model: Model, expressions: Sequence[sp.Expr]) -> tuple[Network, list[str]]:
-    """A network in which each expression has a name, and a formula without derivatives."""
-    from bpproof.steps.explicit import explicit
-
-    derived, formulas = explicit(model, list(expressions))
-    named = Model(statements=[s for s in derived.statements if not isinstance(s, Claim)])
-    taken = {getattr(statement, "name", None) for statement in named.statements}
-    fresh = (name for number in count(1) if (name := f"output_{number}") not in taken)
-    quantities = derived.network.clauses
-    names = [
-        e.name if isinstance(e, sp.Symbol) and e.name in quantities else named.define(next(fresh), e).name
-        for e in formulas
-    ]
-    return (derived if taken.issuperset(names) else named).network, names
-
-
-def _read_all(model: Model, wanted: Wanted | Iterable[Wanted]) -> list[sp.Expr]:
-    return [_read(model, each) for each in ([wanted] if isinstance(wanted, (str, sp.Basic)) else wanted)]
-
-
-def _read(model: Model, wanted: Wanted) -> sp.Expr:
-    if isinstance(wanted, sp.Expr):
-        return wanted
-    if not isinstance(wanted, str):
-        raise InputError(f"{wanted!r} is not a name, `.bp` text or a SymPy expression")
-    if wanted in model.network.clauses:
-        return nodes.Named(wanted)
-    from bpproof.read.expressions import Expressions
-    from bpproof.read.syntax import Text
-
-    network, line = model.network, Text(repr(wanted), 1, f"_ = {wanted}")
-    tables = {
-        "quantity": network.clauses,
-        "size": network.sizes,
-        "function": network.functions,
-        "labels": network.labels,
-    }
-    _, body, loops = line.parse().children
-    if loops:
-        raise InputError("an output has no `for`", line.span, "define a family in the model, and ask for its name")
-    return Expressions(line, {name: kind for kind, names in tables.items() for name in names})(body)

@@ -17,7 +17,7 @@ from bpproof.model.network import Clause
 from bpproof.model.source import InputError
 from bpproof.model.terms import Range, Term
 from bpproof.numeric import products, slopes
-from bpproof.numeric.code import EMPTY_DICT, Code, call, infix, subscript
+from bpproof.numeric.code import EMPTY_DICT, RELATIONS, Code, call, infix, subscript
 from bpproof.numeric.fields import MINUS_INFINITY, NOUGHT, UNIT, Axes, Field, constant
 from bpproof.numeric.places import Place
 from bpproof.numeric.products import Product
@@ -58,7 +58,7 @@ def _over_axes(axes: Sequence[Range], body: Term, at: Place) -> tuple[Field, Pla
     for axis in axes[1:]:
         outside, _, _ = outside.along(axis)
     renamed = dict(zip(rest, list(outside.lengths)[len(at.lengths) + 1 :], strict=True))
-    stack = at.field(call("stacked", rows), (index, *(renamed.get(i, i) for i in row.axes)))
+    stack = at.named(call("stacked", rows), (index, *(renamed.get(i, i) for i in row.axes)))
     return stack, outside, (index, *renamed.values())
 
 
@@ -80,7 +80,7 @@ def _needs_loop(index: Unknown, body: Term) -> bool:
 
 def product(term: Term, at: Place, wide: bool = False) -> Product:
     """`wide` says that a logarithm or a division follows, for which it pays to keep exponentials apart."""
-    if wide and (found := _wide(term, at)):
+    if (wide or _subtracted_from_one(term)) and (found := _stable(term, at, wide)):
         return found
     match term:
         case T.Number(number):
@@ -132,19 +132,21 @@ def _single(term: Term, at: Place) -> Field:
         case T.Generic(name, member, order, argument):
             return at.apply(_callable(name, member, order, at), value(argument, at))
         case T.Functional(name, member, arguments):
-            return at.field(call(_callable(name, member, 0, at), *[array(a.axes, a.body, at)[0] for a in arguments]))
+            return at.named(call(_callable(name, member, 0, at), *[array(a.axes, a.body, at)[0] for a in arguments]))
         case T.Reduce(operation, over, body):
             return _reduction(operation, over, body, at)
         case T.Det(matrix):
             code, batch = array(matrix.axes, matrix.body, at)
-            return at.field(call("numpy.linalg.det", code), batch)
+            return at.named(call("numpy.linalg.det", code), batch)
         case T.Inverse(matrix, row, column):
             code, batch = array(matrix.axes, matrix.body, at)
             size = at(matrix.axes[0].high)
-            return _entry_of(at.field(call("inverse", code), batch), (size, size), (row, column), at)
+            return _entry_of(at.named(call("inverse", code), batch), (size, size), (row, column), at)
         case T.Chain():
             return _chain(term, at)
-    raise InputError("a derivative here has no explicit form to compute")
+        case T.Derivative(body, variable):
+            return _gradient_of_functional(body, variable, at)
+    raise TypeError(f"{term} is not a real number")
 
 
 def _rounded(number: Fraction) -> float:
@@ -157,7 +159,29 @@ def _rounded(number: Fraction) -> float:
 def _factors(factors: Sequence[Term], at: Place, wide: bool) -> Product:
     below = {x: product(x, at) for x in factors if isinstance(x, T.Power) and _is_negative(x.exponent)}
     wide = wide or any(p.exponents for p in below.values())
-    return reduce(mul, [below[x] if x in below else product(x, at, wide) for x in factors], Product())
+    for place, x in enumerate(factors):
+        if isinstance(x, T.Add) and factors[1:] and _divides_by_exponential(x, at):
+            # Multiplied out, so that each term can cancel its own exponential.
+            others = (*factors[:place], *factors[place + 1 :])
+            return products.added([_factors((part, *others), at, True) for part in x.terms], at, False)
+    found = reduce(mul, [below[x] if x in below else product(x, at, wide) for x in factors], Product())
+    for x in factors if found.exponents else ():
+        if isinstance(x, T.Where) and isinstance(x.otherwise, T.Number) and not x.otherwise.value:
+            found *= Product(exponents=(at.apply("numpy.where", _test(x.test, at), NOUGHT, MINUS_INFINITY),))
+    return found
+
+
+def _divides_by_exponential(term: Term, at: Place) -> bool:
+    if isinstance(term, (T.Add, T.Mul)):
+        return any(_divides_by_exponential(part, at) for part in term.parts())
+    if not (isinstance(term, T.Power) and _is_negative(term.exponent)):
+        return False
+    return _is_exponential(_behind(_subtracted_from_one(term.base) or term.base, at)[0])
+
+
+def _is_exponential(term: Term | None) -> bool:
+    parts = term.factors if isinstance(term, T.Mul) else (term,)
+    return any(isinstance(x, T.Apply) and x.function in ("exp", "sigmoid") for x in parts)
 
 
 def _is_negative(term: Term) -> bool:
@@ -196,26 +220,55 @@ def _callable(name: str, member: Linear | None, order: int, at: Place) -> Code:
     return subscript(derivatives, order)
 
 
+def _gradient_of_functional(body: Term, v: T.Ref, at: Place) -> Field:
+    """The one derivative that has no formula. The user's callable gives it."""
+    network, member = at.variables.network, None if v.member is None else at(v.member)
+    inside = at
+    if isinstance(body, T.Ref) and (formula := _definition(body, at)):
+        body, inside = formula
+    help = "give the cost a formula, or define a quantity as the functional of plain names: `C = cost(a, y)`"
+    obstacle = InputError(
+        f"the gradient in `{v.name}` passes through a functional in a way that cannot be run", help=help
+    )
+    if not isinstance(body, T.Functional):
+        raise obstacle
+    total, arrays = NOUGHT, [array(each.axes, each.body, inside)[0] for each in body.arguments]
+    for place, argument in enumerate(body.arguments):
+        x, whole = argument.body, (v.name, member, tuple(axis.index.linear for axis in argument.axes))
+        if isinstance(x, T.Ref) and (x.name, x.member and inside(x.member), x.indices) == whole:
+            gradient = at.block.let(call(_callable(body.name, body.member, 1, inside), place, *arrays))
+            shape = [inside(axis.high) for axis in argument.axes]
+            total = at.operate(total, "+", at.entries(gradient, shape, list(map(at, v.indices))))
+        elif v.name in network.cone([x]):
+            raise obstacle
+    return total
+
+
+def _definition(ref: T.Ref, at: Place) -> tuple[Term, Place] | None:
+    """The formula for an entry, and the place at which to read it."""
+    member = None if ref.member is None else at(ref.member)
+    clauses = _clauses(ref.name, member, at)
+    if len(clauses) != 1 or clauses[0].body is None:
+        return None
+    integers = [*([] if member is None else [member]), *map(at, ref.indices)]
+    meanings = {each.index: n for each, n in zip(clauses[0].ranges, integers, strict=True)}
+    return clauses[0].body, replace(at, meanings=meanings)
+
+
 def _behind(term: Term, at: Place) -> tuple[Term, Place]:
     """The formula that a name stands for, if that is an exponential, a sigmoid or a softmax."""
-    if not isinstance(term, T.Ref):
-        return term, at
-    member = None if term.member is None else at(term.member)
-    clauses = _clauses(term.name, member, at)
-    body = clauses[0].body if len(clauses) == 1 else None
-    parts = body.factors if isinstance(body, T.Mul) else (body,)
-    if body is None or not any(isinstance(x, T.Apply) and x.function in ("exp", "sigmoid") for x in parts):
-        return term, at
-    integers = [*([] if member is None else [member]), *map(at, term.indices)]
-    return body, replace(at, meanings={each.index: n for each, n in zip(clauses[0].ranges, integers, strict=True)})
+    found = _definition(term, at) if isinstance(term, T.Ref) else None
+    return found if found and _is_exponential(found[0]) else (term, at)
 
 
-def _wide(term: Term, at: Place) -> Product | None:
-    """sigmoid(t) is exp(-softplus(-t)) and 1 - sigmoid(t) is exp(-softplus(t)), where neither rounds to 0."""
+def _stable(term: Term, at: Place, wide: bool) -> Product | None:
+    """1 - sigmoid(t) is sigmoid(-t), which keeps its digits, and sigmoid(t) is exp(-softplus(-t))."""
     complement = _subtracted_from_one(term)
     formula, inside = _behind(complement or term, at)
     if isinstance(formula, T.Apply) and formula.function == "sigmoid":
         t = value(formula.argument, inside)
+        if not wide:
+            return Product((at.apply("sigmoid", at.negative(t)),))
         return Product(exponents=(at.negative(at.apply("softplus", t if complement else at.negative(t))),))
     if formula is term or complement:
         return None
@@ -237,11 +290,11 @@ def _subtracted_from_one(term: Term) -> Term | None:
 def _test(test: T.Test, at: Place) -> Field:
     if isinstance(test, T.IndexTest):
         return at.compare(at(test.difference), test.relation)
-    return at.operate(value(test.left, at), test.relation, value(test.right, at))
+    return at.apply(f"numpy.{RELATIONS[test.relation]}", value(test.left, at), value(test.right, at))
 
 
 def _all(masks: Iterable[Field], at: Place) -> Field:
-    at.variables.speculative = True
+    at.variables.branches = True
     return reduce(lambda a, b: at.operate(a, "&", b), masks)
 
 
@@ -256,14 +309,16 @@ def _where(term: T.Where, at: Place, wide: bool) -> Product:
     else:
         places = [at.within(), at.within()]
     mask, then = _test(test, at), term.then
+    if not all(isinstance(x, T.Number) for x in branches):
+        at.variables.branches = True
     if not mask.axes:
         return Product((at.either(mask.code, *[(p, value(x, p)) for p, x in zip(places, branches, strict=True)]),))
     masks = [mask]
     while isinstance(then, T.Where) and then.otherwise is term.otherwise:  # an `and`
         masks, then = [*masks, _test(then.test, at)], then.then
-    if all(isinstance(x, (T.Number, T.Ref)) for x in (then, term.otherwise)) and not masks[1:]:
-        return products.chosen(mask, product(then, at), product(term.otherwise, at), at, wide)
-    return products.chosen(_all(masks, at), product(then, at, wide), product(term.otherwise, at, wide), at, wide)
+    return products.chosen(
+        _all(masks, at) if masks[1:] else mask, product(then, at, wide), product(term.otherwise, at, wide), at, wide
+    )
 
 
 # Sums, products and maxima

@@ -16,7 +16,7 @@ from bpproof.model.facts import Facts
 from bpproof.model.integers import ONE, Linear, Unknown
 from bpproof.model.network import Network
 from bpproof.model.terms import Parameter, Range
-from bpproof.numeric.code import ALL, Block, Code, Names, Slice, call, infix, method, subscript
+from bpproof.numeric.code import ALL, Code, Names, Slice, call, infix, method, subscript
 from bpproof.numeric.fields import Arrays, Field, indices_in
 
 
@@ -30,8 +30,8 @@ class Variables:
     """The variable for each name of the model that the code uses."""
     slopes: dict[str, int] = field(default_factory=dict)
     """For each arbitrary function, the highest derivative that the code calls."""
-    speculative: bool = False
-    """Whether it computes branches that are not chosen, which may be undefined."""
+    branches: bool = False
+    """Whether the code computes values that it may then not choose."""
     _serial: count[int] = field(default_factory=lambda: count(1))
 
     def __getitem__(self, name: str) -> sp.Symbol:
@@ -110,17 +110,24 @@ class Place(Arrays):
 
     def number(self, n: Linear) -> Code:
         """A Python integer."""
-        return sp.Add(n.constant, *[c * self._unknown(u).code for u, c in n.terms])
+        plain = replace(self, absorbing=False) if self.absorbing else self
+        return sp.Add(n.constant, *[c * plain._unknown(u).code for u, c in n.terms])
 
     def integers(self, n: Linear) -> Field:
         """An array of integers, or a Python integer."""
+        if self.absorbing:
+            return replace(self, absorbing=False).integers(n)
         moving = [(u, c) for u, c in n.terms if self.varies(u.linear)]
         rest = reduce(lambda rest, term: rest - term[0].linear * term[1], moving, n)
-        total = Field(self.number(rest)) if rest.terms or rest.constant or not moving else None
-        for u, c in moving:
-            part = self._unknown(u) if c == 1 else self.operate(Field(sp.Integer(c)), "*", self._unknown(u))
-            total = part if total is None else self.operate(part, "+", total)
-        return total or Field(sp.S.Zero)
+        if not moving:
+            return Field(self.number(n))
+        parts = []
+        for u, c in sorted(moving, key=lambda term: term[1] < 0):
+            part = self._unknown(u) if abs(c) == 1 else self.operate(Field(sp.Integer(abs(c))), "*", self._unknown(u))
+            parts.append(part if c > 0 else self.negative(part))
+        if rest.terms or rest.constant:
+            parts.append(self.negative(Field(self.number(-rest))) if rest.constant < 0 else Field(self.number(rest)))
+        return reduce(lambda a, b: self.operate(a, "+", b), parts)
 
     def compare(self, n: Linear, relation: str) -> Field:
         return self.operate(self.integers(n - n.constant), relation, Field(sp.Integer(-n.constant)))
@@ -128,14 +135,14 @@ class Place(Arrays):
     def _unknown(self, u: Unknown) -> Field:
         if u in self.ranges:
             over = self.ranges[u]
-            return self.field(call("numpy.arange", self.number(over.low), self.number(over.high + 1)), (u,))
+            return self.named(call("numpy.arange", self.number(over.low), self.number(over.high + 1)), (u,))
         if u.kind == "index":
             return Field(self.numbers[u])
         if u.kind == "size":
             size = self.variables[u.name]
-            return self.field(subscript(size, self.number(u.indices[0]))) if u.indices else Field(size)
+            return self.named(subscript(size, self.number(u.indices[0]))) if u.indices else Field(size)
         if u.kind == "table":
-            return self.field(subscript(sp.Tuple(*u.name[2]), self.number(u.indices[0] - u.name[1])))
+            return self.named(subscript(sp.Tuple(*u.name[2]), self.number(u.indices[0] - u.name[1])))
         if u.kind == "label":
             return self.entries(self.variables[u.name], self.variables.network.labels[u.name].shape, u.indices[2:])
         if u.kind == "floor":
@@ -149,12 +156,12 @@ class Place(Arrays):
         items = [self._slice(n, size) for n, size in zip(indices, shape, strict=True)]
         axes = [index for n in indices for index in self.in_order(n.free)]
         if None not in items and len(set(axes)) == len(axes):
-            return Field(array, tuple(axes)) if set(items) <= {ALL} else self.field(subscript(array, *items), axes)
+            return Field(array, tuple(axes)) if set(items) <= {ALL} else self.named(subscript(array, *items), axes)
         return self.gather(array, [self.position(n, size) for n, size in zip(indices, shape, strict=True)])
 
     def gather(self, array: Code, positions: Sequence[Field]) -> Field:
         axes = self.in_order(indices_in(positions))
-        return self.field(subscript(array, *[self.aligned(x, axes) for x in positions]), axes)
+        return self.named(subscript(array, *[self.aligned(x, axes) for x in positions]), axes)
 
     def position(self, n: Linear, size: Linear) -> Field:
         """Counted from 0."""

@@ -83,7 +83,8 @@ def logarithm(p: Product, at: Place) -> Field:
     if not p.exponents:
         return at.apply("numpy.log", mantissa(p, at))
     if p.coefficient != 1 or p.factors or p.divisors:
-        return at.operate(exponent(p.exponents, at), "+", at.apply("numpy.log", mantissa(p, at)))
+        sign, p = ("+", p) if p.factors or p.coefficient != 1 else ("-", replace(p, factors=p.divisors, divisors=()))
+        return at.operate(exponent(p.exponents, at), sign, at.apply("numpy.log", mantissa(p, at)))
     return exponent(p.exponents, at)
 
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import inspect
 import math
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Container, Sequence
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -17,6 +17,7 @@ from bpproof.model.functions import FUNCTIONS
 from bpproof.model.integers import Linear
 from bpproof.model.network import Clause, Network
 from bpproof.model.order import Part
+from bpproof.model.terms import Apply, Term, may_be_undefined
 from bpproof.numeric import runtime, schedule
 from bpproof.numeric.code import EMPTY_DICT, Block, Code, Names, call, infix, lambdified, subscript
 from bpproof.numeric.lowering import array, function_name
@@ -42,7 +43,7 @@ class Program:
     arguments: tuple[str, ...]
     slopes: dict[str, int]
     speculative: bool
-    """Whether it computes branches that are not chosen. NumPy's warnings about those mean nothing."""
+    """Whether it computes branches that are not chosen and may be undefined. NumPy's warnings about those mean nothing."""
 
     @property
     def source(self) -> str:
@@ -62,8 +63,8 @@ def _namespace() -> dict[str, Any]:
     return namespace
 
 
-def generate(network: Network, results: Sequence[str]) -> Program:
-    """`results` are distinct names."""
+def generate(network: Network, results: Sequence[str], absorbing: Container[str] = ()) -> Program:
+    """`results` are distinct names. In the formulas of the names `absorbing`, zero times anything is zero."""
     variables = Variables(network, Names([*_namespace(), "compute"]))
     top = Place(Block(variables.names), {}, variables, network.facts)
     groups = schedule.needed(network, results)
@@ -72,12 +73,19 @@ def generate(network: Network, results: Sequence[str]) -> Program:
     for name in dict.fromkeys(clause.name for clause in clauses):
         if name not in given and network.is_family(name):
             top.block.assign(variables[name], EMPTY_DICT)
+    wanted = set(results)
     for group in groups:
-        _compute(group, set(results), top)
+        _compute(group, wanted, replace(top, absorbing=all(part.name in absorbing for part in group)))
     returned = [_returned(name, top) for name in results]
     arguments = (*given, *(name for name in variables.symbols if name not in network.clauses))
     function = lambdified([variables[name] for name in arguments], top.block, returned, dict(_namespace()))
-    return Program(function, arguments, variables.slopes, variables.speculative)
+    speculative = variables.branches and any(_may_fail(clause.body) for clause in clauses if clause.body)
+    return Program(function, arguments, variables.slopes, speculative)
+
+
+def _may_fail(body: Term) -> bool:
+    overflows = any(isinstance(part, Apply) and part.function == "exp" for part in body.walk())
+    return overflows or may_be_undefined(body)
 
 
 def _returned(name: str, at: Place) -> Code:

@@ -39,8 +39,17 @@ def sigmoid_slope(t: Array) -> Array:
     return e / (1.0 + e) ** 2
 
 
+def times(a: Array, b: Array) -> Array:
+    """A product in which zero wins over what is undefined."""
+    return numpy.where((a == 0) | (b == 0), 0.0, a * b)
+
+
+def over(a: Array, b: Array) -> Array:
+    return numpy.where(a == 0, 0.0, a / b)
+
+
 def stacked(rows: dict[int, Array]) -> Array:
     return numpy.array(list(rows.values()))
 
 
-HELPERS = (batched_product, finite, inverse, sigmoid_slope, stacked)
+HELPERS = (batched_product, finite, inverse, sigmoid_slope, times, over, stacked)

@@ -6,8 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from bpproof.model.elaborate import Elaborator
 from bpproof.model.integers import ZERO, Linear, Unknown, integer
 from bpproof.model.network import Clause, Network
+from bpproof.model.scope import Scope
 from bpproof.model.source import InputError
 from bpproof.model.tensors import shape_text
 from bpproof.model.terms import IndexTest, Range
@@ -31,8 +33,14 @@ class Layout:
     members: dict[str, list[int]]
     """For each family that was given, the member that each item of its list is."""
 
+    def reduced(self, n: Linear) -> Linear:
+        """Once `L` is put in, `n{L}` is another size that may be known."""
+        while (after := n.substitute(self.sizes)) is not n:
+            n = after
+        return n
+
     def number(self, n: Linear) -> int:
-        found = n.substitute(self.sizes)
+        found = self.reduced(n)
         for size in (u for u in found.unknowns() if u.kind == "size" and not any(i.terms for i in u.indices)):
             example = "[...]" if size.indices else "..."
             raise InputError(f"no array shows the size `{size}`", help=f"pass it as a keyword: `{size.name}={example}`")
@@ -50,26 +58,22 @@ def layout(network: Network, given: Mapping[str, Any]) -> Layout:
     """`given` has a shape for a tensor and a number for a size, or a tuple of those for a family."""
     reader = _Reader(network)
     families = {name: given[name] for name in given if _runs(network, name)}
-    for name, found in given.items():
-        if name in families:
-            runs = _runs(network, name)
-            count = sum((run.high - run.low + 1 for run in runs), ZERO)
-            spelled = ", ".join(
-                f"{name}{{{r.low}}}" if r.low is r.high else f"{name}{{{r.low}..{r.high}}}" for r in runs
-            )
-            if found or not count.terms:  # an empty list says only that its range is empty
-                reader.measures.append(
-                    Measure(count, len(found), f"the list `{name}`", f"one item for each of {spelled}")
-                )
-        else:
-            reader.add(name, None, found)
+    for name in (name for name in given if name not in families):
+        reader.add(name, None, given[name])
+    for name in sorted(families, key=lambda name: not families[name]):
+        runs = _runs(network, name)
+        count = sum((run.high - run.low + 1 for run in runs), ZERO)
+        reader.solve()
+        if families[name] or reader.found.reduced(count).terms:  # an empty range may have a negative count
+            spelled = ", ".join(f"{name}{{{r.low}{'' if r.low is r.high else f'..{r.high}'}}}" for r in runs)
+            reader.measures.append(Measure(count, len(families[name]), f"the list `{name}`", f"one each for {spelled}"))
     reader.solve()
     for name, items in families.items():
         members = sorted(m for run in _runs(network, name) for m in reader.found.run(run))
         if len(members) != len(items):
             raise InputError(f"the list `{name}` has length {len(items)}, but the family has {len(members)} member(s)")
         reader.found.members[name] = members
-        for member, item in zip(members, items, strict=True):
+        for member, item in zip(members, items, strict=True) if name not in network.functions else ():
             reader.add(name, member, item)
     reader.solve()
     reader.check()
@@ -79,6 +83,10 @@ def layout(network: Network, given: Mapping[str, Any]) -> Layout:
 def _runs(network: Network, name: str) -> list[Range]:
     if name in network.clauses:
         return [clause.members for clause in given_clauses(network, name) if clause.members]
+    if name in network.functions:
+        reader = Elaborator(network, network.functions[name], network.facts)
+        ends = [(reader.linear(end, Scope()) for end in loop[1:]) for loop in network.functions[name].loops]
+        return [Range(reader.fresh("l"), low, high) for low, high in ends]
     members = network.sizes[name].members if name in network.sizes else None
     return [members] if members else []
 
@@ -121,9 +129,9 @@ class _Reader:
                 return
 
     def _settle(self, measure: Measure) -> None:
-        rest = measure.size.substitute(self.found.sizes)
+        rest = self.found.reduced(measure.size)
         if not rest.terms and rest.constant != measure.length:
-            origins = dict.fromkeys(self._sources[u] for u in measure.size.unknowns() if u in self._sources)
+            origins = dict.fromkeys(self._sources[u] for u in self._mentioned(measure.size))
             reason = f"{measure.written}, as set by {' and '.join(origins)}" if origins else measure.written
             reason = "" if reason == str(rest.constant) else f" ({reason})"
             raise InputError(f"{measure.place} has length {measure.length}, but it must be {rest.constant}{reason}")
@@ -138,6 +146,11 @@ class _Reader:
                 raise InputError(cause)
             self.found.sizes[size], self._sources[size] = integer(value), measure.place
 
+    def _mentioned(self, n: Linear) -> list[Unknown]:
+        """The sizes in it that have been settled."""
+        sizes = [Unknown(u.kind, u.name, tuple(map(self.found.reduced, u.indices))) for u in n.unknowns()]
+        return [size for size in sizes if size in self._sources]
+
     def _assumptions(self) -> Iterator[tuple[str, list[IndexTest]]]:
         """Those about sizes, once for each choice of their indices. One of the tests must hold."""
         for each in self.network.hypotheses:
@@ -149,14 +162,14 @@ class _Reader:
         if not ranges:
             yield values
             return
-        low, high = (n.substitute(values).substitute(self.found.sizes) for n in (ranges[0].low, ranges[0].high))
+        low, high = (self.found.reduced(n.substitute(values)) for n in (ranges[0].low, ranges[0].high))
         for value in () if low.terms or high.terms else range(low.constant, high.constant + 1):
             yield from self._choices(ranges[1:], {**values, ranges[0].index: integer(value)})
 
     def _assumed(self) -> Iterator[Measure]:
         """An assumed equality can give a size that no array shows."""
         for text, (test, *others) in self._assumptions():
-            if not others and test.relation == "==" and test.difference.substitute(self.found.sizes).terms:
+            if not others and test.relation == "==" and self.found.reduced(test.difference).terms:
                 yield Measure(test.difference, 0, f"the difference of the two sides of `{text}`", "0")
 
     def check(self) -> None:
@@ -164,9 +177,7 @@ class _Reader:
         for measure in self.measures:
             self.found.number(measure.size)
         for text, tests in self._assumptions():
-            cases = [[row.substitute(self.found.sizes) for row in case] for test in tests for case in test.cases(True)]
+            cases = [[self.found.reduced(row) for row in case] for test in tests for case in test.cases(True)]
             if all(any(not row.terms and row.constant < 0 for row in case) for case in cases):
-                sizes = {
-                    u: self.found.sizes[u] for t in tests for u in t.difference.unknowns() if u in self.found.sizes
-                }
+                sizes = {u: self.found.sizes[u] for test in tests for u in self._mentioned(test.difference)}
                 raise InputError(f"the model assumes `{text}`, but {', '.join(f'{u} = {n}' for u, n in sizes.items())}")

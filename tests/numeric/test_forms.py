@@ -183,14 +183,14 @@ def case(name):
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("name", FORMS)
-def test_value(name):
+def test_value(name, both_ways):
     source, arrays, _, expected = case(name)
     assert lambdify(loads(source), outputs="C")(**arrays) == pytest.approx(expected.item(), rel=1e-12)
 
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("name", FORMS)
-def test_gradients(name):
+def test_gradients(name, both_ways):
     source, arrays, tensors, expected = case(name)
     expected.backward()
     _, gradients = lambdify(loads(source))(**arrays)

@@ -1,0 +1,94 @@
+"""From what a caller asks for to names in a network whose formulas hold no derivative."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from itertools import count
+from typing import Any, TypeAlias
+
+import sympy as sp
+
+from bpproof.model import nodes
+from bpproof.model.model import Model
+from bpproof.model.network import Clause, Network
+from bpproof.model.source import InputError
+from bpproof.model.statements import Assumption, Claim, Statement
+from bpproof.model.terms import Ref
+from bpproof.steps.explicit import explicit
+
+Wanted: TypeAlias = str | sp.Expr
+
+
+def named(model: Model, expressions: Sequence[sp.Expr]) -> tuple[Network, list[str]]:
+    """A network in which each expression has a name, and a formula without derivatives."""
+    # A formula that leans on an assumption about values would be wrong, and silently so, for arrays that break it.
+    kept = [s for s in model.statements if not isinstance(s, Claim) and not _is_about_values(s, model.network)]
+    plain = model if len(kept) + len(model.claims) == len(model.statements) else Model(statements=kept)
+    derived, formulas = explicit(plain, list(expressions))
+    extended = Model(statements=[s for s in derived.statements if not isinstance(s, Claim)])
+    taken = {getattr(statement, "name", None) for statement in extended.statements}
+    fresh = (name for number in count(1) if (name := f"output_{number}") not in taken)
+    quantities = derived.network.clauses
+    names = [
+        e.name if isinstance(e, sp.Symbol) and e.name in quantities else extended.define(next(fresh), e).name
+        for e in formulas
+    ]
+    network = (derived if taken.issuperset(names) else extended).network
+    return network, [_original(name, network) for name in names]
+
+
+def _is_about_values(statement: Statement, network: Network) -> bool:
+    return isinstance(statement, Assumption) and any(
+        x.name in network.clauses for x in statement.condition.atoms(nodes.Named)
+    )
+
+
+def _original(name: str, network: Network) -> str:
+    """The defined name that this one merely repeats, which saves a copy."""
+    while True:
+        clauses, first = network.clauses[name], network.clauses[name][0].body
+        if not isinstance(first, Ref) or first.name == name:
+            return name
+        others = network.clauses[first.name]
+        for clause in clauses:
+            own = clause.entry
+            if not isinstance(x := clause.body, Ref) or (x.name, x.member, x.indices) != (
+                first.name,
+                own.member,
+                own.indices,
+            ):
+                return name
+        if any(other.body is None for other in others) or _extent(others) != _extent(clauses):
+            return name
+        name = first.name
+
+
+def _extent(clauses: Sequence[Clause]) -> set[Any]:
+    return {(c.members and (c.members.low, c.members.high), c.shape(c.members and c.members.low)) for c in clauses}
+
+
+def read_all(model: Model, wanted: Wanted | Iterable[Wanted]) -> list[sp.Expr]:
+    return [read(model, each) for each in ([wanted] if isinstance(wanted, (str, sp.Basic)) else wanted)]
+
+
+def read(model: Model, wanted: Wanted) -> sp.Expr:
+    if isinstance(wanted, sp.Expr):
+        return wanted
+    if not isinstance(wanted, str):
+        raise InputError(f"{wanted!r} is not a name, `.bp` text or a SymPy expression")
+    if wanted in model.network.clauses:
+        return nodes.Named(wanted)
+    from bpproof.read.expressions import Expressions
+    from bpproof.read.syntax import Text
+
+    network, line = model.network, Text(repr(wanted), 1, f"_ = {wanted}")
+    tables = {
+        "quantity": network.clauses,
+        "size": network.sizes,
+        "function": network.functions,
+        "labels": network.labels,
+    }
+    _, body, loops = line.parse().children
+    if loops:
+        raise InputError("an output has no `for`", line.span, "define a family in the model, and ask for its name")
+    return Expressions(line, {name: kind for kind, names in tables.items() for name in names})(body)
