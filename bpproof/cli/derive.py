@@ -14,7 +14,7 @@ NIELSEN = "Nielsen's Neural Networks and Deep Learning numbers BP3 and BP4 the o
 @click.command(short_help="Find and prove the gradients of a model, step by step.")
 @click.argument("file", required=False, type=click.Path(readable=False))
 @click.option("-o", "--output", type=click.Path(dir_okay=False), help="Write a .tex, .pdf, .md or .bp file.")
-@click.option("--of", metavar="NAME", help="The scalar to differentiate. [default: the final one]")
+@click.option("--of", metavar="NAME", help="What to differentiate. [default: the final scalar]")
 @click.option(
     "--wrt", metavar="NAMES", multiple=True, help="Differentiate in these, such as W,b. [default: the params]"
 )
