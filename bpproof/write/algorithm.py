@@ -43,15 +43,21 @@ def algorithm(
     """`numbers` are those of the definitions, and `tags` those of the gradients."""
     network = derivation.model.network
     needed = set(network.order.upstream(s.name for s in symbols([derivation.of]) if s.name in network.clauses))
-    forward = [
-        _Line(Assignment(formulas.introduced(s), s.body, s.loops, s.indices), formulas.definition(notation, s), number)
-        for s, number in numbers.items()
-        if isinstance(s, statements.Definition) and s.name in needed
-    ]
     chains = {tags[g.label]: g.whole or g.by_entry for g in derivation.gradients}
-    backward = [
-        _Line(Assignment(c.left, c.result, c.loops), formulas.result(notation, c), tag) for tag, c in chains.items()
-    ]
+    derived = {name_and_member(chain.left)[0] for chain in chains.values()}
+    read = {symbol.name for symbol in symbols(chain.result for chain in chains.values())}
+    given = read - derived
+    forward: list[_Line] = []
+    backward: list[_Line] = []
+    for s, number in numbers.items():
+        # A gradient that has no equation is that of an arbitrary loss, and the backward pass starts from it.
+        if isinstance(s, statements.Definition) and (s.name in needed or s.name in given):
+            assignment = Assignment(formulas.introduced(s), s.body, s.loops, s.indices)
+            (forward if s.name in needed else backward).append(
+                _Line(assignment, formulas.definition(notation, s), number)
+            )
+    for tag, chain in chains.items():
+        backward.append(_Line(Assignment(chain.left, chain.result, chain.loops), formulas.result(notation, chain), tag))
     phases = [
         ("Forward pass", _instructions(network, forward, notation)),
         ("Backward pass", _instructions(network, backward, notation)),

@@ -8,10 +8,9 @@ from typing import Any
 
 import sympy as sp
 
-from bpproof.model import nodes, statements
-from bpproof.model.functions import ROW_OF_CLASS
+from bpproof.model import nodes, statements, terms
 from bpproof.model.model import Model
-from bpproof.model.network import Clause
+from bpproof.model.network import Clause, Network
 from bpproof.model.source import InputError
 from bpproof.model.spelling import integer_expression
 from bpproof.model.statements import Introduction, Statement
@@ -21,7 +20,6 @@ from bpproof.write.boxes import joined
 from bpproof.write.bp import expressions_of, value_text
 from bpproof.write.layout import Convention, Notation
 from bpproof.write.outline import Code, Inline, Table, Text, listed, phrase
-from bpproof.write.renaming import parts
 
 LONGEST_VALUE = 60
 Numbers = Mapping[Statement, str]
@@ -131,16 +129,19 @@ def scope(derivation: Derivation, notation: Notation, shown: Sequence[Statement]
     assumed = [f"({numbers[s]})" for s in shown if isinstance(s, statements.Assumption)]
     text = phrase("The proof kernel of bpproof has checked every step and every result {}", listed(covered, ", and "))
     text += phrase(", given {}", listed(assumed)) if assumed else ()
-    kinks = ", away from the kinks at which a branch changes" if _has_kinks(shown) else ""
+    kinks = ", away from the kinks at which a branch changes" if _has_kinks(derivation.model.network, shown) else ""
     text += (f". An equation holds wherever both its sides are defined{kinks}.", *_conditions(derivation, notation))
     return (*text, " The algorithm puts these results in order; it is not itself a proved statement.")
 
 
-def _has_kinks(shown: Sequence[Statement]) -> bool:
-    branching = (nodes.Where, nodes.Maximum, nodes.Minimum, nodes.MaxOver, nodes.MinOver)
+def _has_kinks(network: Network, shown: Sequence[Statement]) -> bool:
+    """A branch on indices alone, as in padding, has no kink."""
+    bodies = [c.body for each in network.clauses.values() for c in each if c.body and c.statement in shown]
     return any(
-        isinstance(e, branching) or (type(e) in ROW_OF_CLASS and ROW_OF_CLASS[type(e)].kinked)
-        for e in parts(e for s in shown for e in expressions_of(s))
+        isinstance(term, (terms.ValueTest, terms.Larger))
+        or (isinstance(term, terms.Reduce) and term.operation == "max")
+        for body in bodies
+        for term in body.walk()
     )
 
 

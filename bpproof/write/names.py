@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import lru_cache
 from unicodedata import normalize
 
 from bpproof.write.boxes import Box, Glyph, Sub, joined, upright_width
@@ -26,8 +27,7 @@ class Names:
     """Two names never look alike: `W1` and `W_1` in one model are both set letter for letter."""
 
     def __init__(self, names: Iterable[str]) -> None:
-        self._names = set(names)
-        self._uses = Counter(_parsed(name, False) for name in self._names)
+        self._uses = Counter(_parsed(name, False) for name in set(names))
 
     def __call__(self, name: str, bold: bool = False) -> Box:
         return _word(name, bold) if self._uses[_parsed(name, False)] > 1 and len(name) > 1 else _parsed(name, bold)
@@ -38,6 +38,7 @@ class Names:
         return any((box.base if isinstance(box, Sub) else box) == wanted for box in self._uses)
 
 
+@lru_cache(maxsize=4096)
 def _parsed(name: str, bold: bool) -> Box:
     match = _SYMBOL.fullmatch(normalize("NFD", name).translate(_LOW_DIGITS))
     if match is None:

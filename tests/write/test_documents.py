@@ -15,6 +15,7 @@ import bpproof
 from bpproof.model.model import Model
 from bpproof.model.source import InputError
 from bpproof.write import characters, formats, formulas, tex
+from bpproof.write.handout import outline
 from bpproof.write.latex import Printer
 from bpproof.write.layout import Notation
 from bpproof.write.outline import Outline, Paragraph, Steps
@@ -133,6 +134,13 @@ def test_the_conditions_of_the_proofs_are_typeset():
     assert "conditions: Σₖ x[k]² > 0 and no tie is broken." in text
 
 
+def test_the_backward_pass_starts_from_the_gradient_of_an_arbitrary_loss():
+    padded = "size n\nfunctional loss\nparam w[n]\ny[i] = where(i > 1, w[i]^2, 0)\ndy = d(C, y)\nC = loss(y)"
+    backward = formats.terminal(derived(padded)).partition("2. Backward pass")[2]
+    assert 0 < backward.index("dy = ∂C/∂y") < backward.index("∂C/∂w")
+    assert "kinks" not in backward
+
+
 def test_the_learning_rate_takes_no_name_of_the_model():
     assert "w ← w − α ∂C/∂w" in formats.terminal(derived("input eta\nparam w\nC = eta * w^2"))
 
@@ -179,6 +187,19 @@ def test_every_claim_of_the_library_stays_inside_the_margin(tmp_path):
     points = re.findall(r"^width=([\d.]+)pt", compile_cleanly(source, tmp_path), re.MULTILINE)
     assert len(points) > 100
     assert [text for (text, ems), real in zip(estimates, points, strict=True) if float(real) / 10.95 > ems + 0.5] == []
+
+
+@needs_tex
+def test_every_handout_of_the_library_compiles(tmp_path):
+    """They are bound into one document, which is quicker than a run of TeX for each."""
+    blocks = []
+    for path in sorted((ROOT / "derivations").glob("*.bp")):
+        try:
+            blocks += outline(bpproof.derive(bpproof.load(path))).blocks
+        except InputError as error:
+            assert "no scalar" in error.cause, path
+    assert sum(isinstance(block, Steps) for block in blocks) > 50
+    compile_cleanly(re.sub(r"\\label\{.*?\}", "", tex.render(Outline("The library", tuple(blocks)))), tmp_path)
 
 
 @needs_tex
