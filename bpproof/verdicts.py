@@ -52,8 +52,9 @@ class Judge:
 
     def prove(self, identity: Identity, written: Claim, effort: Effort) -> Proof | NoProof:
         """The kernel's answer, with the help of such lemmas as can be guessed."""
-        for group in lemmas.gradients_by_name(self.network, identity, written):
-            self._try_lemmas(group, effort)
+        new = [self._try_lemmas(group, effort) for group in lemmas.gradients_by_name(self.network, identity, written)]
+        if any(new) and isinstance(proof := self.prover.attempt(identity, written.name, Effort.GLANCE), Proof):
+            return proof
         outcome = self.prover.attempt(identity, written.name, effort)
         if isinstance(outcome, NoProof) and not outcome.final and any(self.network.order.direction.values()):
             for guess in lemmas.generalisations(self.network, written):
@@ -93,7 +94,7 @@ class Judge:
         witness = search.witness(self.network, identity, proof.always_defined)
         if isinstance(witness, search.NoWitness):
             return Link(None, "unknown", f"the claim may be about nothing: {witness.reason}")
-        if isinstance(witness, Counterexample) or (proof.on_ties and search.counterexample(self.network, identity, True)):
+        if isinstance(witness, Counterexample) or (proof.on_ties and search.counterexample(self.network, identity, False)):
             self.prover.theorems.clear()
             return Link(None, "unknown", "internal error: the kernel and the refuter disagree; please report this claim")
         return Link(None, "proved", "proved", rules=proof.rules, conditions=proof.conditions)
@@ -161,6 +162,10 @@ def verify(model: Model, timeout: float | None = TIMEOUT, progress: Callable[[Re
     """
     judge = Judge(model.network)
     claims = [model.checked(claim) for claim in model.claims]
+    names: dict[str, Claim] = {}
+    for claim in model.claims:
+        if names.setdefault(claim.name, claim) is not claim:
+            raise claim.error(f"a second claim is called `{claim.name}`", help="rename one")
     if not claims:
         start = Span(model.file, 1, 0, 1, 0) if model.file else None
         raise InputError("there is nothing to check", start, "add a line such as `claim NAME: A = B`")

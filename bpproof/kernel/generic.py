@@ -30,10 +30,7 @@ def pinned(network: Network, hypotheses: Iterable[Hypothesis]) -> set[str]:
     for hypothesis in hypotheses:
         for test in (test for test in hypothesis.tests if isinstance(test, terms.ValueTest)):
             cone = network.cone([test])
-            parts = [
-                *test.walk(),
-                *(p for name in cone for c in network.clauses[name] if c.body for p in c.body.walk()),
-            ]
+            parts = [part for formula in network.formulas([test]) for part in formula.walk()]
             if test.relation in (">", "!=") and not any(isinstance(p, (terms.Where, terms.Derivative)) for p in parts):
                 continue  # an open condition
             sides = [test.right, test.left]

@@ -37,6 +37,8 @@ class Need:
     poly: Poly
     signs: Signs
     sure: bool
+    for_slope: bool = False
+    """Whether only its derivative needs this."""
 
 
 @dataclass(frozen=True)
@@ -267,7 +269,8 @@ class Lowering:
 
     def _det(self, context: Context, term: terms.Det) -> Poly:
         value = matrices.determinant(context, self(context, term.matrix))
-        replace(self, sure=False)._need(context, value, NONZERO)  # for its derivative
+        if self.notes is not None:
+            self.notes.needs.append(Need(context, value, NONZERO, sure=False, for_slope=True))
         return value
 
     # Derivatives

@@ -33,6 +33,7 @@ class Theorem:
     ties: tuple[Kink, ...]
     """Kinks on which a derivative may fail to exist, for a set of positive measure."""
     lemma: Equation | None
+    differentiates: bool
 
 
 class Problem:
@@ -123,7 +124,10 @@ class Problem:
         lemma = None
         if self.unsure is not None and theory is self.shared:
             lemma = Equation(self.law(), "lemma", self.name, self.unsure)
-        return Theorem(theory, goal.steps, tuple(needs), tuple(ties(theory, self.sides, self.notes)), lemma)
+        kinks = ties(theory, self.sides, self.notes)
+        parts = (part for formula in theory.network.formulas(self.sides) for part in formula.walk())
+        slopes = bool(needs) and any(isinstance(p, terms.Derivative) or getattr(p, "order", 0) for p in parts)
+        return Theorem(theory, goal.steps, tuple(needs), tuple(kinks), lemma, slopes)
 
 
 def by_induction(

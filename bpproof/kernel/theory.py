@@ -17,7 +17,7 @@ from bpproof.kernel.rewriting import Rewriting
 from bpproof.model import terms
 from bpproof.model.facts import Facts
 from bpproof.model.integers import Linear, Unknown
-from bpproof.model.network import Hypothesis, Network, facts_from, indices_of, rows_of
+from bpproof.model.network import Clause, Hypothesis, Network, facts_from, indices_of, rows_of
 
 _SIGNS = {">": POSITIVE, ">=": NONNEGATIVE, "==": NULL, "!=": NONZERO}
 MOST_VARIANTS, LARGEST_VARIANT = 8, 60
@@ -42,7 +42,7 @@ class Theory:
     def _start(self, root: Context) -> None:
         self.root = self.definitions.root = root
         self.genericity = Genericity(self.definitions, self._pinned)
-        self._surveys: dict[str, tuple[Notes, Signs]] = {}
+        self._surveys: dict[str, tuple[Notes, dict[Clause, Signs]]] = {}
         self._unsure: dict[str, frozenset[str]] = {}
         self._partial: dict[tuple[Atom, Rational], bool] = {}
 
@@ -88,16 +88,17 @@ class Theory:
         return self.definitions.laws_of_maxima(context, poly)
 
     def signs_of_entry(self, context: Context, entry: Atom, offset: Rational) -> Signs:
-        clauses = self.network.clauses[entry.name]
-        if all(clause.value is not None for clause in clauses):
+        clauses = [clause for clause, _ in self.definitions.clauses(context, entry)]
+        if clauses and all(clause.value is not None for clause in clauses):
             return frozenset((v + offset > 0) - (v + offset < 0) for clause in clauses for v in _flat(clause.value))
-        if any(clause.body is None for clause in clauses):
+        if not clauses or any(clause.body is None for clause in clauses):
             return ANY
         if not offset:
-            return self.survey(entry.name)[1]
-        if self.network.order.direction[entry.name]:
-            return ANY
-        return context.signs(self.definitions.value(context, entry) + constant(offset))
+            found = self.survey(entry.name)[1]
+            return frozenset().union(*[found.get(clause, ANY) for clause in clauses])
+        value = self.definitions.value(context, entry)
+        recurs = any(atom.kind == "entry" and self.network.order.direction[atom.name] for atom in value.atoms)
+        return ANY if recurs else context.signs(value + constant(offset))
 
     def partial(self, atom: Atom, exponent: Rational) -> bool:
         if (atom, exponent) not in self._partial:
@@ -119,13 +120,13 @@ class Theory:
 
     # Surveys of definitions
 
-    def survey(self, name: str) -> tuple[Notes, Signs]:
+    def survey(self, name: str) -> tuple[Notes, dict[Clause, Signs]]:
         """What a name's definition needs and where its kinks are, and the signs of its entries."""
         if name not in self._surveys:
             # Earliest first, so that a deep network costs no deep recursion.
             for each in self.network.order.upstream([name]):
                 if each not in self._surveys:
-                    self._surveys[each] = Notes(), ANY
+                    self._surveys[each] = Notes(), {}
                     try:
                         self._surveys[each] = self._survey(each)
                     except BaseException:
@@ -133,13 +134,13 @@ class Theory:
                         raise
         return self._surveys[name]
 
-    def _survey(self, name: str) -> tuple[Notes, Signs]:
-        notes, found = Notes(), frozenset[int]()
+    def _survey(self, name: str) -> tuple[Notes, dict[Clause, Signs]]:
+        notes, found = Notes(), {}
         for clause in self.network.clauses[name]:
             if clause.body:
                 context = self.root.under(rows_of(clause.ranges))
                 at = tuple(index.linear for index in indices_of(clause.ranges))
-                found |= context.signs(self.definitions.lowering(clause, at, notes=notes)(context, clause.body))
+                found[clause] = context.signs(self.definitions.lowering(clause, at, notes=notes)(context, clause.body))
         return notes, found
 
     def unmet(self, needs: Iterable[Need]) -> list[Need]:

@@ -200,6 +200,8 @@ class Elaborator(Subscripts):
         order, arguments = int(primes), self._all(given, here.scope)
         if name not in self.network.functions:
             if name not in FUNCTIONS:
+                if name in _OTHER_SPELLINGS:
+                    raise self.statement.error(f"unknown name `{name}`", here.node, f"write `{_OTHER_SPELLINGS[name]}`")
                 words = [*self.network.functions, *FUNCTIONS, *nodes.WORDS]
                 raise self._unknown(name, here.node, words, f"declare it: `function {name}`")
             self.check_member(name, False, member, function)
@@ -420,6 +422,11 @@ def _smaller(*values: Term) -> Term:
     return terms.negative(_larger(*map(terms.negative, values)))
 
 
+# Declaring one of these as a `function` would make it arbitrary, which is not what its author means.
+_OTHER_SPELLINGS = {
+    "ln": "log(x)", "dot": "u @ v", "matmul": "A @ B", "transpose": "A.T", "tr": "trace(A)", "inverse": "inv(A)",
+    "norm": "sqrt(sum(v^2))", "pow": "x^p", "sign": "where(x > 0, 1, -1)", "diff": "d(u, v)", "grad": "d(u, v)",
+}  # fmt: skip
 _ON_TENSORS: dict[type, Callable[..., Tensor]] = {
     nodes.MatMul: Operations.matmul,
     nodes.Transpose: Operations.transpose,

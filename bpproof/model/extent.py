@@ -14,7 +14,7 @@ def extent(network: Network, identities: Sequence[Identity], loops: Sequence[Loo
     """For example: "for all sizes L, n{0..L}; any sigma, cost; all values of x, W; l in 1..L-1"."""
     sides = [side for identity in identities for side in (identity.left, identity.right)]
     clauses = [clause for name in network.cone(sides) for clause in network.clauses[name]]
-    formulas = [*sides, *(clause.body for clause in clauses if clause.body)]
+    formulas = network.formulas(sides)
     ranges = [*(r for identity in identities for r in identity.ranges), *(r for c in clauses for r in c.ranges)]
     integers = [n for formula in formulas for n in terms.integers_in(formula)]
     integers += [end for each in ranges for end in (each.low, each.high)]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
@@ -125,6 +125,10 @@ class Network:
 
     def is_family(self, name: str) -> bool:
         return self.clauses[name][0].members is not None
+
+    def formulas(self, terms: Sequence[Term]) -> list[Term]:
+        """The terms, and the definitions of all that they read."""
+        return [*terms, *(clause.body for name in self.cone(terms) for clause in self.clauses[name] if clause.body)]
 
     def cone(self, terms: Iterable[Term]) -> list[str]:
         """The names that the terms read, directly or in turn, earliest first."""

@@ -9,6 +9,10 @@ from typing import Any
 import sympy as sp
 from sympy.core.symbol import Str
 from sympy.logic.boolalg import Boolean
+from sympy.printing.precedence import PRECEDENCE
+
+OPEN_ENDED = PRECEDENCE["Add"]
+"""So that SymPy's own printers bracket a node that would seem to take in the factors after it."""
 
 
 class Node:
@@ -191,6 +195,7 @@ class Where(Operation):
     """Where(condition, then, otherwise). Unlike Piecewise, it never lifts a condition out of a sum."""
 
     word = "where"
+    precedence = OPEN_ENDED
 
     def _eval_derivative(self, other: sp.Expr) -> sp.Expr:
         return Where(self.args[0], self.args[1].diff(other), self.args[2].diff(other))
@@ -218,6 +223,8 @@ class Partial(Operation):
 
 class Reduction(Operation):
     """Reduction(body) over all entries, (body, k) over the axis that `k` stands in, or (body, k, low, high)."""
+
+    precedence = OPEN_ENDED
 
     @property
     def free_symbols(self) -> set[sp.Basic]:
@@ -251,6 +258,8 @@ class Quotient(Operation):
 
 class Remainder(Operation):
     """Remainder(e, c): `e % c`."""
+
+    precedence = OPEN_ENDED
 
 
 class AllOf(Boolean):

@@ -31,6 +31,9 @@ class Binder:
     axes: list[Use] = field(default_factory=list)
     like: tuple[Linear, Linear] | None = None
     """The range of a label that it is compared with."""
+    is_member: bool = False
+    is_subscript: bool = False
+    """These two only make the message better, if it turns out to have no range."""
 
     @property
     def range(self) -> Range:

@@ -13,6 +13,7 @@ import sympy as sp
 
 from bpproof.model import nodes
 from bpproof.model.facts import Facts
+from bpproof.model.functions import FUNCTIONS
 from bpproof.model.integers import ONE, Linear, Unknown, integer
 from bpproof.model.network import Doubt, Network
 from bpproof.model.scope import Binder, Cases, Obligation, Scope, Use, outside, unequal
@@ -96,6 +97,16 @@ class Subscripts:
         if binder.axes:
             cause = f"the axis of `{name}` changes inside the statement"
             return self.statement.error(cause, binder.symbol, f"write its range: `{name} in 1..n`")
+        if binder.is_member:
+            return self.statement.error(f"the member index `{name}` has no range", binder.symbol, f"add `for {name} in 1..L`")
+        if binder not in self.free.values() or binder.is_subscript:
+            cause = f"the index `{name}` has no range, because it stands alone in no axis"
+            where = f"for {name} in 1..n" if binder in self.free.values() else f"sum({name} in 1..n, ...)"
+            return self.statement.error(cause, binder.symbol, f"write it out, as in `{where}`")
+        if name in FUNCTIONS or name in nodes.WORDS:
+            return self.statement.error(f"unknown name `{name}`", binder.symbol, f"to use the function, write `{name}(...)`")
+        if name == "e":
+            return self.statement.error("unknown name `e`", binder.symbol, "write `exp(x)` for e^x, or declare it: `input e`")
         close = get_close_matches(name, [*network.clauses, *network.sizes, *network.labels], n=1)
         help = f"did you mean `{close[0]}`? If not, " if close else ""
         help += f"declare it (`input {name}`), or give it a range as an index (`for {name} in 1..n`)"
@@ -204,6 +215,8 @@ class Subscripts:
         return Unknown("label", name, (label.low, label.high, *where)).linear
 
     def check_member(self, name: str, is_family: bool, member: Linear | None, node: sp.Basic) -> None:
+        for index in member.free & self._binders.keys() if member else ():
+            self._binders[index].is_member = self._binders[index] in self.free.values()
         if is_family and member is None:
             raise self.statement.error(f"`{name}` is a family", node, f"say which member: `{name}{{l}}`")
         if member is not None and not is_family:
@@ -215,6 +228,8 @@ class Subscripts:
         """An index into an axis of this size."""
         value = self.linear(e, scope)
         binder = self._binders.get(value.bare) if value.bare else None
+        for index in value.free & self._binders.keys():
+            self._binders[index].is_subscript = True
         if binder and binder.bounds is None and isinstance(nodes.in_own_nodes(e), sp.Symbol):
             binder.axes.append(Use(size, scope, node))
         elif not (binder and binder.bounds == (ONE, size)):

@@ -32,7 +32,9 @@ def _written(e: sp.Basic) -> tuple[str, int]:
     if e.is_Add:
         return _sum(e), SUM
     if isinstance(e, sp.Expr) and (positive := negated(e)) is not None:
-        return "-" + text(positive, PRODUCT), PRODUCT if e.is_Mul or not e.is_Integer else SIGN
+        first = positive.args[0] if positive.is_Mul else positive
+        rounds = isinstance(nodes.in_own_nodes(first), (nodes.Quotient, nodes.Remainder))  # -k // 2 is (-k) // 2
+        return "-" + text(positive, ATOM if rounds else PRODUCT), PRODUCT if e.is_Mul or not e.is_Integer else SIGN
     if e.is_Mul:
         return _product(e.args), PRODUCT
     if e.is_Pow:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from enum import Enum
 from functools import partial
 
-from bpproof.kernel.context import NONNEGATIVE, NONZERO, POSITIVE
+from bpproof.kernel.context import ANY, NONNEGATIVE, NONZERO, POSITIVE, Signs
 from bpproof.kernel.goals import Goal, Step
 from bpproof.kernel.laws import Equation
 from bpproof.kernel.polynomials import Atom, OutOfBudget, Unsupported, budget, spend
@@ -82,7 +84,7 @@ class Prover:
         def search() -> list[Theorem] | NoProof:
             problems = [self._problem(*each) for each in identities]
             claims = [(problem, problem.identity.ranges[0].index) for problem in problems]
-            found = (by_induction(claims, side, self.theorems, Search(members=2, patience=4).step_first) for side in (1, -1))
+            found = (by_induction(claims, side, (), Search(members=2, patience=4).step_first) for side in (1, -1))
             return next(filter(None, found), NoProof("no induction was found"))
 
         return self._guarded(effort, search)
@@ -93,7 +95,7 @@ class Prover:
 
     def _guarded(self, effort: Effort, search: Callable[[], list[Theorem] | NoProof]) -> Proof | NoProof:
         try:
-            with budget(3 * effort.value + 50_000):
+            with budget(3 * effort.value + 50_000), _without_collections():
                 found = search()
         except Unsupported as error:
             return NoProof(str(error), final=True)
@@ -149,12 +151,38 @@ class Prover:
 
     def _described(self, theorem: Theorem) -> Proof:
         read = Readback(self.network)
-        relation = {POSITIVE: "> 0", NONNEGATIVE: ">= 0", NONZERO: "!= 0"}
-        conditions = [f"{text(read(need.poly))} {relation[need.signs]}" for need in theorem.needs]
+        conditions = _conditions(theorem, read)
         conditions += [f"the derivative exists where {text(read(tie.poly))} = 0" for tie in theorem.ties]
         rules = [_rule(step, read) for step in dict.fromkeys(theorem.steps)]
         used = (*dict.fromkeys(rules), "normal form")
-        return Proof(used, tuple(dict.fromkeys(conditions)), not conditions, bool(theorem.ties))
+        return Proof(used, tuple(dict.fromkeys(conditions)), not (theorem.needs or theorem.ties), bool(theorem.ties))
+
+
+def _conditions(theorem: Theorem, read: Readback) -> list[str]:
+    """A root is differentiable only where its base is positive, and a determinant's slope needs the inverse."""
+    differentiated = theorem.differentiates
+    allowed: dict[str, Signs] = {}
+    for need in theorem.needs:
+        signs = POSITIVE if differentiated and need.signs == NONNEGATIVE else need.signs
+        if not need.context.signs(need.poly) <= signs and (differentiated or not need.for_slope):
+            side = text(read(need.poly))
+            allowed[side] = allowed.get(side, ANY) & signs
+    return [f"{side} {_RELATIONS.get(signs, '= 0')}" for side, signs in allowed.items()]
+
+
+_RELATIONS = {POSITIVE: "> 0", NONNEGATIVE: ">= 0", NONZERO: "!= 0"}
+
+
+@contextmanager
+def _without_collections() -> Iterator[None]:
+    """Nearly all that a search makes stays in its caches, so looking for garbage meanwhile only costs time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def _inductions(problem: Problem) -> Iterator[tuple[Unknown, int]]:

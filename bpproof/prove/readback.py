@@ -12,7 +12,7 @@ from bpproof.kernel.definitions import ends
 from bpproof.kernel.polynomials import GUARDS, Atom, Monomial, Poly
 from bpproof.model import nodes
 from bpproof.model.functions import FUNCTIONS
-from bpproof.model.integers import Linear, Unknown
+from bpproof.model.integers import ONE, Linear, Unknown
 from bpproof.model.network import Network
 from bpproof.model.spelling import integer_expression
 
@@ -65,10 +65,26 @@ class Readback:
             return result
         if kind == "sum":
             return self._sum(atom)
-        if atom.binds or kind == "array":
-            inner = self.naming(atom.bound)
-            return sp.Function(kind)(*[inner.names[index] for index in atom.bound], *indices, inner(atom.args[0]))
+        if atom.binds:
+            return self._array(atom) if kind == "array" else self._chain(atom, indices)
         return self._function(atom, indices, [self(arg) for arg in atom.args])
+
+    def _inside(self, atom: Atom) -> Readback:
+        return Readback(self.network, {i: s for i, s in self.names.items() if i not in atom.bound}).naming(atom.bound)
+
+    def _array(self, atom: Atom) -> sp.Expr:
+        """A name if it is one, or its transpose. Otherwise `entries(i, j, formula)`."""
+        inner = self._inside(atom)
+        body, axes = inner(atom.args[0]), tuple(inner.names[index] for index in atom.bound)
+        if not axes or (isinstance(body, nodes.Entry) and body.args[1:] in (axes, axes[::-1])):
+            return body if not axes else body.args[0] if body.args[1:] == axes else nodes.Transpose(body.args[0])
+        return body if all(n is ONE for n in atom.indices) else nodes.Call(sp.Symbol("entries"), 0, *axes, body)
+
+    def _chain(self, atom: Atom, indices: list[sp.Expr]) -> sp.Expr:
+        inner, (low, high, i, j) = self._inside(atom), indices
+        k, factor = inner.names[atom.bound[0]], inner(atom.args[0])
+        whole = nodes.ProductOver(factor if atom.name > 0 else factor.xreplace({k: low + high - k}), k, low, high)
+        return whole if all(n is ONE for n in atom.args[0].atoms[0].indices) else nodes.Entry(whole, i, j)
 
     def _function(self, atom: Atom, indices: list[sp.Expr], args: list[sp.Expr]) -> sp.Expr:
         kind = atom.kind
@@ -83,10 +99,21 @@ class Readback:
         if kind == "generic":
             function = sp.Symbol(atom.name[0])
             return nodes.Call(nodes.Member(function, *indices) if indices else function, atom.name[1], *args)
-        return sp.Function(atom.name if kind == "functional" else kind)(*indices, *args)
+        if kind == "det":
+            return nodes.Det(args[0].args[0] if isinstance(args[0], nodes.Transpose) else args[0])
+        if kind == "inverse":
+            return nodes.Entry(nodes.Inverse(*args), *indices)
+        if kind == "slot":
+            return nodes.Entry(nodes.Named(f"argument{atom.name}"), *indices) if indices else nodes.Named(f"argument{atom.name}")
+        function = nodes.Member(sp.Symbol(atom.name), *indices) if indices else sp.Symbol(str(atom.name))
+        result = nodes.Call(function, 0, *args[1:])
+        for slot, times in next(iter(atom.args[0].terms)) if atom.args else ():
+            for _ in range(int(times)):
+                result = nodes.D(result, self._atom(slot))
+        return result
 
     def _sum(self, atom: Atom) -> sp.Expr:
-        inner = Readback(self.network, {i: s for i, s in self.names.items() if i not in atom.bound}).naming(atom.bound)
+        inner = self._inside(atom)
         (factors,) = map(list, atom.args[0].terms)
         limits = []
         for position, index in enumerate(atom.bound):

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
+from itertools import permutations
 
 from bpproof.kernel.binders import is_bound
 from bpproof.kernel.context import Context
@@ -83,7 +84,8 @@ class Search:
                 search = replace(search, under_a_sum=True)
                 if (result := search._member_by_member(goal)).closed:
                     return result
-            if not forward and layer not in search.new_layers and sum(map(layer.is_in, goal.poly.terms)) > 1:
+            may_cancel = layer not in search.new_layers and sum(map(layer.is_in, goal.poly.terms)) > 1
+            if not forward and (may_cancel or len(goal.poly.terms) == 1):
                 goal, before = goal.on_part(layer.is_in, search._glance), goal
                 if goal is not before:
                     continue
@@ -120,6 +122,7 @@ class Search:
         slopes = [ends(atom) for atom in goal.poly.walk() if atom.kind == "slope"]
         can_go_back = goal.theory.definitions.can_go_backward
         ahead = [w for w, places in slopes if self.forward or not all(can_go_back(v.name, w.name) for v in places)]
+        ahead = ahead or _further_of_two_targets(goal, slopes)
         if ahead:
             return _extreme(goal, ahead, latest=True), True
         return _extreme(goal, [place for _, places in slopes for place in places], latest=False), False
@@ -194,6 +197,20 @@ class Search:
         layer = _extreme(goal, entries, latest=True)
         steps = 2 * len(order.stages[order.position[layer.name][0]]) if steps is None else steps
         return self.step_first(goal.unfold(layer.name, layer.has), steps - 1)
+
+
+def _further_of_two_targets(goal: Goal, slopes: list[tuple[Atom, list[Atom]]]) -> list[Atom]:
+    """Going backwards through a recurrence never brings the slopes of two targets together. Going forwards may."""
+    order = goal.theory.network.order
+    for (w, places), (other, same) in permutations(slopes, 2):
+        if places == same and any(order.direction[name] for name in order.between(places[0].name, other.name)):
+            if order.direction[w.name] and order.position[w.name][0] == order.position[other.name][0]:
+                gap = (w.indices[0] - other.indices[0]) * order.direction[w.name]
+                if not gap.terms and (gap.constant, order.position[w.name]) > (0, order.position[other.name]):
+                    return [w]
+            elif not order.direction[other.name] and other.name in order.sources(w.name) and not order.direction[w.name]:
+                return [w]
+    return []
 
 
 def _member_anchors(goal: Goal) -> list[Atom]:
@@ -305,7 +322,7 @@ def _looks_free(goal: Goal, name: str, kept: frozenset[str]) -> bool:
     It does if it is a common factor, or if it reads an input that nothing else in the goal depends on.
     """
     degrees = {_degree(monomial, name) for monomial in goal.poly.terms}
-    if len(degrees) == 1 and 0 not in degrees:
+    if len(degrees) == 1 < len(goal.poly.terms) and 0 not in degrees:
         return True
     order, uses = goal.theory.network.order, goal.theory.definitions.uses
     others = {tag[1:] for tag in goal.poly.tags if tag[0] == "$"} - {name}

@@ -17,7 +17,7 @@ STARTS = {
     "function": "functions", "functional": "functions", "assume": "assumption", "claim": "claim",
 }  # fmt: skip
 # A word followed by `=`, `[` or `{` is being defined, so even `input` and `index` can be names.
-_KEYWORD = re.compile(rf"({'|'.join(STARTS)}|title)(?=\s|$)(?!\s*[=\[{{])")
+_KEYWORD = re.compile(rf"({'|'.join(STARTS)}|title)(?=[\s:]|$)(?!\s*[=\[{{])")
 _LABEL = re.compile(r"\s*([^:\n]*?)\s*:")
 # One character for one, so that columns stay true.
 _TYPOGRAPHY = str.maketrans("−–×·⋅⊙∗′’≈\u200b", "--*****''~ ")
@@ -122,11 +122,17 @@ class Text:
             return f"write `{_RELATIONS[found]}`"
         if found in "²³":
             return "write a power with `^`"
+        if found == ".":
+            return "a transpose is written `.T`, and a range `1..n`"
         if re.match(r"[\w.]", found) and re.search(r"[\w)\]}]\s*$", before):
             return "write `*` for a product, `@` for a matrix product, or `,` between items"
         if found == "==":
             return "write `=`"
-        return "see docs/language.md for the forms"
+        if found == ":" and "[" in before:
+            return "a slice is not part of the language; use a range, as in `sum(k in 1..2, x[k])`"
+        if self.keyword == "claim" and found in ("<", ">", "<=", ">=", "!="):
+            return "a claim is an equality; `where(a < b, 1, 0) = 1` states an inequality"
+        return "`bpproof show backpropagation` prints a file to compare with"
 
 
 def statements(source: str, file: str) -> Iterator[Text]:
