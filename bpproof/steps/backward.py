@@ -27,6 +27,8 @@ class Line:
     subject: Node
     names: tuple[str, ...]
     """The definitions that it uses. An empty name stands for an assumption."""
+    readers: tuple[Formula, ...] = ()
+    """The entries through which the chain rule goes."""
 
 
 @dataclass(frozen=True)
@@ -202,9 +204,10 @@ class Backward:
         stated = context.replaced(draft.formula, "slope", lambda c, e: put(c, e, False))
         names, used = tuple(dict.fromkeys(c.name for c in readers)), (*draft.used, *readers)
         short, sources = (worked, []) if self._effort(draft.run) else self._folder(used).shortened(context, worked)
-        lines = [Line(stated, "chain rule", other, names), Line(worked, "differentiate", other, names)]
+        through = tuple(e.args[0] for e in stated.walk() if e.kind == "slope" and e.head == "partial")
+        lines = [Line(stated, "chain rule", other, names, through), Line(worked, "differentiate", other, names, through)]
         if draft.lines and (strict or stated.size > LONGEST // 2):
-            lines = [Line(worked, "both", other, names)]
+            lines = [Line(worked, "both", other, names, through)]
         if sources or short.size < worked.size - 4:
             lines.append(Line(short, "fold", other, tuple(sources)))
         else:

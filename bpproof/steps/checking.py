@@ -152,6 +152,8 @@ class _Writer:
         ranges = tuple(map(speller.loop, axes))
         body = speller.whole(equation.result, axes)
         whole = None if body is None else Chain(speller(left, axes), (Step(body, "in matrix form"),), loops)
+        if whole and not self.style.steps and isinstance(self._prove(whole.left, whole.result, loops, label), Proof):
+            return Gradient(label, _variable(speller, run), whole, whole)
         by_entry, conditions = self._checked(Chain(speller(left), (), loops + ranges), equation, speller, label)
         if whole and whole.result == by_entry.result:
             whole = replace(whole, steps=by_entry.steps[-1:])
@@ -203,15 +205,17 @@ class _Writer:
         shown = [left]
         for line in equation.lines:
             e = speller(line.formula)
+            if _is_given(line.formula, equation.run) and line is not equation.lines[-1]:
+                continue
             if e != shown[-1] or (line is equation.lines[-1] and len(shown) == 1):
                 shown.append(e)
-                yield self._step(line, e)
+                yield self._step(line, e, equation.run, speller)
 
-    def _step(self, line: Line, e: sp.Expr) -> Step:
+    def _step(self, line: Line, e: sp.Expr, run: Run, speller: Speller) -> Step:
         names = [name for name in line.names if name]
-        subjects, listed = tuple(map(nodes.Named, names)), _listed(["{}"] * len(names))
+        subjects, listed = tuple(_subject(name, line, speller) for name in names), _listed(["{}"] * len(names))
         definitions = f"the definition{'s' * (len(names) > 1)} of {listed}"
-        if line.formula.kind == "slope" and line.formula.head == "given":
+        if _is_given(line.formula, run):
             reason = f"only {listed} reads it"
         elif line.move == "fold":
             parts = [definitions] * bool(names) + ["the assumptions"] * ("" in line.names)
@@ -225,7 +229,16 @@ class _Writer:
                 "differentiate": f"differentiating {definitions}",
                 "both": f"the chain rule and {definitions}",
             }[line.move]
-        return Step(e, reason, subjects, tuple(names))
+        return Step(e, reason, subjects, line.names)
+
+
+def _subject(name: str, line: Line, speller: Speller) -> sp.Expr:
+    """The member that a step goes through, if there is just one, or else the name."""
+    members = {read.member for read in line.readers if read.head[0] == name}
+    member = members.pop() if len(members) == 1 else None
+    if member is None or not member.free <= speller.letters.keys():
+        return nodes.Named(name)
+    return nodes.Named(name)(speller.integer(member))
 
 
 def _is_given(e: Formula, run: Run) -> bool:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import replace
 from difflib import get_close_matches
 
 import sympy as sp
@@ -19,7 +18,7 @@ from bpproof.model.text import text
 from bpproof.steps.checking import Style, derivation
 from bpproof.steps.derivation import Derivation
 from bpproof.steps.explicit import differentiable, holds_derivative
-from bpproof.steps.notation import Names, extended, head, with_parts
+from bpproof.steps.notation import Names, extended, head, with_named_arguments
 
 Quantity = str | sp.Expr
 
@@ -37,7 +36,7 @@ def derive(model: Model, of: Quantity | None = None, wrt: Quantity | Iterable[Qu
         names = _default_variables(given, model.network, target)
     if not names:
         raise InputError("there is nothing to differentiate with respect to", help="name a param or an input")
-    model = _with_named_arguments(differentiable(model, target), target)
+    model = with_named_arguments(differentiable(model, target), target)
     parts = [part for name in dict.fromkeys(names) for part in _parts(model.network, name, defaults=wrt is None)]
     return derivation(model, target, parts, Style())
 
@@ -123,32 +122,6 @@ def _scalar(model: Model, of: sp.Expr) -> tuple[Model, str]:
     above = Declaration(name=names.new(f"d{name}" if name else "G", "G"), role="input", shape=shape)
     body = nodes.SumOver(nodes.unevaluated(sp.Mul, [nodes.Named(above.name), of]))
     return extended(model, [above, Definition(name=scalar, body=body)]), scalar
-
-
-def _with_named_arguments(model: Model, target: str) -> Model:
-    """The slope of an arbitrary functional can be written only as a derivative in a name, so each argument gets one."""
-    network, names, statements = model.network, None, []
-    functionals = {sp.Symbol(name) for name, function in network.functions.items() if function.functional}
-    cone = set(network.order.upstream([target]))
-    for statement in model.statements:
-        if functionals and isinstance(statement, Definition) and statement.name in cone:
-            calls = [call for call in statement.body.atoms(nodes.Call) if head(call.args[0]) in functionals]
-            new = {}
-            for call in sorted(calls, key=text):
-                arguments = list(call.args[2:])
-                for place, argument in enumerate(arguments):
-                    loops = tuple(loop for loop in statement.loops if argument.has(loop.variable))
-                    indices = {s for s in argument.free_symbols if s.is_integer and s.name not in network.sizes}
-                    member = statement.member if loops else None
-                    if not isinstance(head(argument), sp.Symbol) and indices <= {member}:
-                        names = names or Names(model)
-                        name = nodes.Named(names.new("u", "v", "argument"))
-                        statements.append(Definition(name=name.name, member=member, body=argument, loops=loops))
-                        arguments[place] = name if member is None else name(member)
-                        new[call] = nodes.Call(*call.args[:2], *arguments)
-            statement = replace(statement, body=with_parts(statement.body, new)) if new else statement
-        statements.append(statement)
-    return Model(model.title, statements, file=model.file, source=model.source) if names else model
 
 
 def _default_variables(given: Network, network: Network, target: str) -> list[str]:

@@ -12,14 +12,14 @@ from bpproof.model import nodes, terms
 from bpproof.model.model import Model
 from bpproof.model.network import Clause, Network, indices_of, rows_of
 from bpproof.model.order import Part
-from bpproof.model.statements import Claim, Definition, Statement
+from bpproof.model.statements import Claim, Definition, Loop, Statement
 from bpproof.prove.prover import NoProof, Prover
 from bpproof.steps.algorithm import gradient_names, recurrence
 from bpproof.steps.checking import Style, check, derivation
 from bpproof.steps.context import Context, Rewrite
 from bpproof.steps.formulas import ZERO, Formula, add, entry, guards, same, slope, substitute
 from bpproof.steps.graph import Definitions, run_of
-from bpproof.steps.notation import Letters, Names, extended
+from bpproof.steps.notation import Letters, Names, extended, with_named_arguments, with_statements
 from bpproof.steps.slopes import slopes
 
 MOST_LAYERS_APART = 12
@@ -141,6 +141,8 @@ class _Round:
     # From the target back to all its variables at once
 
     def _backwards(self, target: str) -> Model:
+        if (model := with_named_arguments(self.model, target)) is not self.model:
+            return model
         asked = [e for e in self._slopes() if _is_of_a_name(e) and e.args[0].head[0] == target]
         variables = dict.fromkeys(e.args[1].head[0] for e in asked)
         parts = [Part(name, n) for name in variables for n in range(len(self.network.clauses[name]))]
@@ -154,7 +156,9 @@ class _Round:
 
         self.final.update(names.values())
         rewritten = self._checked(found.model, self._rewritten(named))
-        return _replaced(extended(self.model, recurrence(found, {})), rewritten)
+        model = _replaced(extended(self.model, recurrence(found, {})), rewritten)
+        order, changed = self.network.order, {new.name for new in rewritten.values()}
+        return _pairs_apart(model, changed.union(names.values(), *map(order.downstream, changed)))
 
     def _may_fold(self, target: str) -> bool:
         """`a * (1 - a)` has the value of `sigmoid'(z)`, but not its derivative in `a`. So too with assumptions."""
@@ -226,6 +230,20 @@ def _is_of_a_name(e: Formula) -> bool:
     return e.head == "d" and e.args[0].kind == "entry" and e.args[0].member is None
 
 
+def _pairs_apart(model: Model, names: set[str]) -> Model:
+    """At depth 2 no clause of a gradient has a run of members, so none states the width of `g{l}` for every `l`.
+
+    What reads such a family is therefore defined one member at a time.
+    """
+    statements: list[Statement] = []
+    for s in model.statements:
+        loop = s.loops[0] if isinstance(s, Definition) and s.name in names and s.member is not None and s.loops else None
+        if loop and loop.low.is_Integer and loop.high == loop.low + 1:
+            statements += [replace(s, loops=(Loop(loop.variable, end, end), *s.loops[1:])) for end in loop[1:]]
+        else:
+            statements.append(s)
+    return with_statements(model, statements)
+
+
 def _replaced(model: Model, new: Mapping[Statement, Definition]) -> Model:
-    statements = [replace(new[s], span=s.span) if s in new else s for s in model.statements]
-    return Model(model.title, statements, file=model.file, source=model.source)
+    return with_statements(model, [replace(new[s], span=s.span) if s in new else s for s in model.statements])

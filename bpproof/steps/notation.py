@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import chain, count
 
 import sympy as sp
@@ -11,17 +12,22 @@ from bpproof.model import integers, nodes, terms
 from bpproof.model.functions import FUNCTIONS
 from bpproof.model.integers import Linear
 from bpproof.model.model import Model
-from bpproof.model.network import Clause
+from bpproof.model.network import Clause, Network
 from bpproof.model.statements import Definition, Introduction, Statement
 from bpproof.model.terms import Range
+from bpproof.model.text import text
 from bpproof.steps.formulas import Formula
 from bpproof.steps.graph import Run
 from bpproof.steps.spelling import Speller
 
 
+def with_statements(model: Model, statements: Iterable[Statement]) -> Model:
+    return Model(model.title, statements, file=model.file, source=model.source)
+
+
 def extended(model: Model, statements: Iterable[Statement]) -> Model:
     new = list(statements)
-    return Model(model.title, [*model.statements, *new], file=model.file, source=model.source) if new else model
+    return with_statements(model, [*model.statements, *new]) if new else model
 
 
 def head(e: sp.Expr) -> sp.Expr:
@@ -53,6 +59,39 @@ class Names:
         name = next(n for n in chain(wanted, (f"{wanted[-1]}_{n}" for n in count(2))) if n not in self.taken)
         self.taken.add(name)
         return name
+
+
+def with_named_arguments(model: Model, target: str) -> Model:
+    """The slope of an arbitrary functional can be written only as a derivative in a name, so each argument gets one."""
+    network = model.network
+    if not any(function.functional for function in network.functions.values()):
+        return model
+    cone, names, statements = set(network.order.upstream([target])), Names(model), []
+    for statement in model.statements:
+        if isinstance(statement, Definition) and statement.name in cone:
+            statements += _naming_arguments(statement, network, names)
+        else:
+            statements.append(statement)
+    return model if len(statements) == len(model.statements) else with_statements(model, statements)
+
+
+def _naming_arguments(statement: Definition, network: Network, names: Names) -> list[Statement]:
+    added: list[Statement] = []
+
+    def named(argument: sp.Expr) -> sp.Expr:
+        loops = tuple(loop for loop in statement.loops if argument.has(loop.variable))
+        member = statement.member if loops else None
+        indices = {s for s in argument.free_symbols if s.is_integer and s.name not in network.sizes}
+        if isinstance(head(argument), sp.Symbol) or not indices <= {member}:
+            return argument
+        name = nodes.Named(names.new("u", "v", "argument"))
+        added.append(Definition(name=name.name, member=member, body=argument, loops=loops, span=statement.span))
+        return name if member is None else name(member)
+
+    functionals = {name for name, function in network.functions.items() if function.functional}
+    calls = sorted((c for c in statement.body.atoms(nodes.Call) if head(c.args[0]).name in functionals), key=text)
+    new = {call: nodes.Call(*call.args[:2], *map(named, call.args[2:])) for call in calls}
+    return [*added, replace(statement, body=with_parts(statement.body, new))] if added else [statement]
 
 
 class Letters:
