@@ -280,7 +280,7 @@ class _Layout:
             return self._operation(e)
         body, index, *bounds = e.args
         big = Big(_BIG[e.word], self.script(index), tuple(map(self.script, bounds)))
-        return Piece(row(big, Glyph(" ", " ", 0.17, 3), self.piece(body).within(ENTRYWISE)), PRODUCT, open_ended=True)
+        return Piece(row(big, Glyph(" ", " ", 0.17), self.piece(body).within(ENTRYWISE)), PRODUCT, open_ended=True)
 
     def _derivative(self, e: nodes.Operation) -> Piece:
         u, v = e.args

@@ -107,8 +107,9 @@ def _sentences() -> Iterator[tuple[Convention, Text]]:
     }
     plain = Notation(examples)
     examples.input("delta")  # beside which Kronecker's delta is written as an indicator
+    special = {"indicator": Notation(examples), "direct": Notation()}  # with no model, the mark is never left off
     for convention, (words, *subjects) in sentences.items():
-        notation = Notation(examples) if convention == "indicator" else plain
+        notation = special.get(convention, plain)
         yield convention, phrase(words, *map(notation, subjects))
 
 

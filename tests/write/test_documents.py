@@ -141,6 +141,11 @@ def test_the_backward_pass_starts_from_the_gradient_of_an_arbitrary_loss():
     assert "kinks" not in backward
 
 
+def test_a_mark_is_explained_only_where_it_is_used():
+    assert "∂⁺" in formats.terminal(derived(RECURRENT)).partition("\nDefinitions\n")[0]
+    assert "∂⁺" not in formats.terminal(general())
+
+
 def test_the_learning_rate_takes_no_name_of_the_model():
     assert "w ← w − α ∂C/∂w" in formats.terminal(derived("input eta\nparam w\nC = eta * w^2"))
 
