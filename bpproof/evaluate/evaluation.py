@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import partial, reduce
+from collections.abc import Callable, Hashable
+from functools import partial
 from itertools import count
 from operator import eq, ge, gt, ne
 from typing import Any, NamedTuple
@@ -43,6 +43,7 @@ class Evaluation(Worlds):
         self._from_below: set[int] = set()
         """The tags of amounts that are negative."""
         self._negatives: dict[int, Real] = {}
+        self._results: dict[Hashable, tuple[list[Real], Real]] | None = None
 
     def gap(self, left: Term, right: Term, indices: Indices) -> Real:
         return self.difference(self(left, indices), self(right, indices))
@@ -63,17 +64,33 @@ class Evaluation(Worlds):
 
     # Arithmetic and functions
 
+    def _once(self, work: Callable[[list[Real]], Real], operands: list[Real]) -> Real:
+        """Where values are compared, the same work on the same numbers gives the same ball, so that a tie is seen."""
+        if self._results is None:
+            return work(operands)
+        key = work, *map(numbers.identity_of, operands)
+        if key not in self._results:
+            self._results[key] = operands, work(operands)
+        return self._results[key][1]
+
+    def _expect_ties(self) -> None:
+        self._results = self._results or {}
+
     def _add(self, term: terms.Add, frame: Frame) -> Real:
+        return self._once(self._sum, [self._value(part, frame) for part in term.terms])
+
+    def _multiply(self, term: terms.Mul, frame: Frame) -> Real:
+        return self._once(self._product, [self._value(part, frame) for part in term.factors])
+
+    def _sum(self, values: list[Real]) -> Real:
         total = ZERO
-        for part in term.terms:
-            x = self._value(part, frame)
+        for x in values:
             total = ZERO if self._negatives.get(id(x)) is total else add(total, x)
         return total
 
-    def _multiply(self, term: terms.Mul, frame: Frame) -> Real:
+    def _product(self, values: list[Real]) -> Real:
         product = ONE
-        for part in term.factors:
-            x = self._value(part, frame)
+        for x in values:
             product = self._negative(x) if product is MINUS_ONE else multiply(product, x)
         return product
 
@@ -94,7 +111,7 @@ class Evaluation(Worlds):
         base, exponent = self._value(term.base, frame), self._value(term.exponent, frame)
         if isinstance(term.exponent, (terms.Whole, terms.Number)) and exponent.q == 1:
             self.budget.spend(exponent.height_bits() // 4)
-            return numbers.whole_power(base, int(exponent.p))
+            return self._once(_whole_power, [base, exponent])
         self._require_sign(term, base, 1, "the base of a fractional power is not positive")
         if type(exponent) is fmpq and exponent.q <= 2 and exponent.height_bits() < 16:
             return numbers.whole_power(self._table.apply("sqrt", base) if exponent.q == 2 else base, int(exponent.p))
@@ -231,6 +248,7 @@ class Evaluation(Worlds):
         if isinstance(test, terms.IndexTest):
             here = beside = self.integers(test.difference, frame.indices)
         else:
+            self._expect_ties()
             here, beside = self._compare(test, self._value(test.left, frame), self._value(test.right, frame), frame)
         result = self._value(term.then if holds(beside, 0) else term.otherwise, frame)
         if holds(here, 0) != holds(beside, 0):
@@ -242,6 +260,8 @@ class Evaluation(Worlds):
     # Sums and matrices
 
     def _reduce(self, term: terms.Reduce, frame: Frame) -> Real:
+        if term.operation == "max":
+            self._expect_ties()
         indices = dict(frame.indices)
         inner, values = frame._replace(indices=indices), []
         for index, times in self.integers.run(term.over, frame.indices, frame.world.held):
@@ -255,7 +275,7 @@ class Evaluation(Worlds):
                 values.append(multiply(fmpq(times), x) if term.operation == "sum" else numbers.whole_power(x, times))
         if term.operation == "max":
             return self._largest(term, values, frame)
-        return reduce(add, values, ZERO) if term.operation == "sum" else reduce(multiply, values, ONE)
+        return self._once(self._sum if term.operation == "sum" else self._product, values)
 
     def _largest(self, site: Term, values: list[Real], frame: Frame) -> Real:
         if not values:
@@ -304,6 +324,10 @@ class Evaluation(Worlds):
             return ONE if row == column else ZERO
         self.integers.check_inside(("prod", None, (column,)), [len(vector)])
         return vector[column - 1]
+
+
+def _whole_power(operands: list[Real]) -> Real:
+    return numbers.whole_power(operands[0], int(operands[1].p))
 
 
 _RULES: dict[type, Callable[[Evaluation, Any, Frame], Real]] = {

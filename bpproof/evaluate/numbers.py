@@ -7,7 +7,7 @@ Duals nest, the largest tag outermost, which gives higher derivatives. A number 
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from fractions import Fraction
 from typing import Any
 
@@ -63,6 +63,11 @@ def primal(x: Real) -> Scalar:
 def slope_in(tag: int, x: Real) -> Real:
     """The derivative in the amount `tag`, which must be the newest in `x`."""
     return x.slope if type(x) is Dual and x.tag == tag else ZERO
+
+
+def identity_of(x: Real) -> Hashable:
+    """Equal only for equal numbers, for as long as the caller holds on to `x`."""
+    return (x.p, x.q) if type(x) is fmpq else id(x)
 
 
 def is_zero(x: Real) -> bool:

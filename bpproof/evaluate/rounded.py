@@ -7,6 +7,7 @@ from typing import Literal
 
 from flint import ctx
 
+from bpproof.evaluate.evaluation import Evaluation
 from bpproof.evaluate.hypotheses import Unmet, holds, instances, meeting
 from bpproof.evaluate.numbers import NoValue, Undecided, decimal, rational, sign
 from bpproof.evaluate.point import Budget, Point, index_names
@@ -29,15 +30,19 @@ class Rounding:
     """The entry that `value` belongs to."""
 
 
-def compare(network: Network, identity: Identity, decimal: nodes.Decimal) -> Rounding:
-    """Decide `identity.left ~ decimal` from the values that the model gives."""
+def compare(network: Network, identity: Identity, decimal: nodes.Decimal, assumed: Point | None = None) -> Rounding:
+    """Decide `identity.left ~ decimal` from the values that the model gives.
+
+    The model's assumptions must hold there too. `assumed` may fill in what they need and the claim does not.
+    """
     if identity.doubts:
         return Rounding("unknown", reason=f"it may not fit: {identity.doubts[0].cause}")
     budget, reason = Budget(STEPS), ""
     for bits in precisions(128 + 4 * len(decimal.digits)):
         try:
             with ctx.workprec(bits):
-                return _compare(network, identity, decimal, bits, budget)
+                meeting(network, network.hypotheses, assumed or Point(), {}, bits, budget)
+                return _compare(Evaluation(network, Point(), bits, budget), identity, decimal)
         except Undecided as error:
             reason = str(error)
         except Unmet as error:
@@ -47,8 +52,7 @@ def compare(network: Network, identity: Identity, decimal: nodes.Decimal) -> Rou
     return Rounding("unknown", reason=reason)
 
 
-def _compare(network: Network, identity: Identity, printed: nodes.Decimal, bits: int, budget: Budget) -> Rounding:
-    at = meeting(network, network.hypotheses, Point(), {}, bits, budget)
+def _compare(at: Evaluation, identity: Identity, printed: nodes.Decimal) -> Rounding:
     digits = len(str(abs(int(printed.value / printed.unit)))) + EXTRA_DIGITS
     first = None
     for indices in at.integers.every(identity.ranges, {}):

@@ -18,6 +18,7 @@ from bpproof.evaluate.numbers import (
     add,
     dot,
     finite,
+    identity_of,
     is_zero,
     midpoint,
     multiply,
@@ -43,7 +44,7 @@ class Table:
         if type(x) is Dual:
             slope = multiply(self.apply(name, x.value, order + 1), x.slope)
             return Dual(x.tag, self.apply(name, x.value, order), slope)
-        key = name, order, (x.p, x.q) if type(x) is fmpq else id(x)
+        key = name, order, identity_of(x)
         if key not in self._known:
             self._known[key] = x, _derivative(name, x, order)  # holding `x` keeps its id from being used again
         return self._known[key][1]

@@ -8,7 +8,7 @@ piece are equal, but for those whose index is held by an outer index or by the v
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -43,12 +43,18 @@ def classes(span: range, cuts: Collection[int], held: Collection[int]) -> Iterat
             yield next(index for index in range(before + 1, last + 1) if index not in own), others
 
 
+def parts_under(network: Network, roots: Sequence[terms.Term]) -> list[terms.Term]:
+    """Every term that these may read, also through names."""
+    bodies = [clause.body for name in network.cone(roots) for clause in network.clauses[name] if clause.body]
+    return [part for root in (*roots, *bodies) for part in root.walk()]
+
+
 def symmetry_of(network: Network, identity: Identity) -> Symmetry | None:
     """None if the identity can tell one entry from another by more than equality."""
     hypotheses = (*network.hypotheses, *identity.hypotheses)
     roots = [identity.left, identity.right, *(test for each in hypotheses for test in each.tests)]
     clauses = [clause for name in network.cone(roots) for clause in network.clauses[name]]
-    parts = [part for root in (*roots, *(c.body for c in clauses if c.body)) for part in root.walk()]
+    parts = parts_under(network, roots)
     if any(c.value is not None and c.axes for c in clauses) or any(
         isinstance(p, (terms.Array, terms.Functional)) for p in parts
     ):

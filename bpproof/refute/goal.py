@@ -12,7 +12,7 @@ from bpproof.evaluate.hypotheses import Unmet
 from bpproof.evaluate.numbers import Undecided, Undefined
 from bpproof.evaluate.point import Budget, Entry, Indices, Point
 from bpproof.evaluate.sides import Sides, sides_at
-from bpproof.evaluate.symmetry import Symmetry, symmetry_of
+from bpproof.evaluate.symmetry import Symmetry, parts_under, symmetry_of
 from bpproof.evaluate.values import precisions
 from bpproof.model import terms
 from bpproof.model.integers import Linear
@@ -47,11 +47,7 @@ class Goal:
     def parts(self) -> list[terms.Term]:
         """Every term that the sides and the hypotheses may read."""
         tests = [test for each in self.hypotheses for test in each.tests]
-        return self._parts_under([self.identity.left, self.identity.right, *tests])
-
-    def _parts_under(self, roots: Sequence[terms.Term]) -> list[terms.Term]:
-        clauses = [clause for name in self.network.cone(roots) for clause in self.network.clauses[name]]
-        return [part for root in (*roots, *(clause.body for clause in clauses if clause.body)) for part in root.walk()]
+        return parts_under(self.network, [self.identity.left, self.identity.right, *tests])
 
     @cached_property
     def assumes_equations(self) -> bool:
@@ -67,14 +63,14 @@ class Goal:
 
     @cached_property
     def symmetry(self) -> Symmetry | None:
-        return symmetry_of(self.network, self.identity) if self.wide else None
+        return symmetry_of(self.network, self.identity)
 
     @cached_property
     def _ties(self) -> list[tuple[set[str], set[str]]]:
         """For each hypothesis, the names that it constrains, and all the names that it needs."""
         result = []
         for each in self.hypotheses:
-            parts = self._parts_under(each.tests)
+            parts = parts_under(self.network, each.tests)
             named = {p.name for p in parts if isinstance(p, (terms.Ref, terms.Generic, terms.Functional))}
             ranges = [r for name in named for clause in self.network.clauses.get(name, ()) for r in clause.ranges]
             integers = _integers_in(parts, [*each.ranges, *ranges])

@@ -13,12 +13,14 @@ from bpproof.evaluate.evaluation import ON_A_KINK, Evaluation
 from bpproof.evaluate.hypotheses import Unmet, holds, instances, meeting
 from bpproof.evaluate.numbers import OutOfRange, OutOfSteps, Scalar, Undecided, Undefined
 from bpproof.evaluate.point import Budget, Indices, Integers, Point, index_names
+from bpproof.evaluate.rounded import Rounding, compare
 from bpproof.evaluate.sides import Sides
 from bpproof.evaluate.values import precisions
 from bpproof.model.network import Doubt, Hypothesis, Identity, Network
-from bpproof.model.terms import Term
+from bpproof.model.nodes import Decimal
+from bpproof.model.terms import ZERO, Term
 from bpproof.refute.aiming import across, into_domain, is_domain, trace
-from bpproof.refute.goal import FAILURES, WIDE, Goal, OnAKink
+from bpproof.refute.goal import FAILURES, LEAST_BITS, WIDE, Goal, OnAKink
 from bpproof.refute.sampling import STYLES, Sampler, some_indices
 from bpproof.refute.shrinking import shrunk
 from bpproof.refute.sizes import Arrangement, at_least_zero
@@ -31,7 +33,7 @@ QUICK_WIDEST = 64
 THOROUGH_STEPS = 300_000
 FIRST_POINT_STEPS = 700_000
 """At large fixed sizes the first point without a symmetry is the only one, so it may overdraw the budget."""
-WITNESS_STEPS = 1_500_000
+WITNESS_STEPS = 1_000_000
 MISFIT_STEPS = 300_000
 SHRINKING_STEPS = 40_000
 DENSE_TURN = 10
@@ -90,12 +92,14 @@ def _plans(goal: Goal) -> Iterator[_Plan]:
 
 def _placed(goal: Goal, plan: _Plan) -> tuple[Point, Indices]:
     goal.points += 1
-    # At large fixed sizes most points are symmetric, which makes them cheap. The rest can lie on a tie that persists.
-    symmetry = goal.symmetry if goal.points % DENSE_TURN else None
-    plain = symmetry is not None or (goal.points % 3 != 2 and (goal.wide or max(plan.widths) > WIDE))
-    sampler = Sampler(goal.network, goal.random, plan.widths, plan.depths, plan.styles, plain)
-    point = Point(supplier=sampler, symmetry=symmetry)
+    sampler = Sampler(goal.network, goal.random, plan.widths, plan.depths, plan.styles)
+    # At large sizes most points are symmetric, which makes them cheap. The rest can lie on a tie that persists.
+    symmetric = goal.points % DENSE_TURN > 0
+    point = Point(supplier=sampler, symmetry=goal.symmetry if goal.wide and symmetric else None)
     indices = goal.arranged(point, {})
+    if goal.wide or max(point.integers.values(), default=0) > WIDE:
+        point.symmetry = goal.symmetry if symmetric else None
+        sampler.plain = point.symmetry is not None or goal.points % 3 != 2
     return goal.mended(point, indices), indices
 
 
@@ -113,7 +117,7 @@ def counterexample(network: Network, identity: Identity, thorough: bool) -> Coun
     hunt = _Hunt(goal, thorough)
     spent = 0
     for number, plan in enumerate(islice(_plans(goal), 150) if thorough else _QUICK):
-        first = number == (DENSE_TURN - 1 if goal.symmetry else 0)
+        first = number == (DENSE_TURN - 1 if goal.wide and goal.symmetry else 0)
         steps = QUICK_STEPS[number] if not thorough else FIRST_POINT_STEPS if first else THOROUGH_STEPS // 4
         goal.budget = Budget(steps, None if thorough else QUICK_WIDEST)
         with suppress(OutOfSteps, *FAILURES):
@@ -250,25 +254,34 @@ def _witness_plans(goal: Goal) -> Iterator[_Plan]:
 
 
 def _assumed(goal: Goal, point: Point, indices: Indices) -> Witness:
-    bits = goal.bits if goal.assumes_values else 0
-    met = meeting(goal.network, goal.hypotheses, point, indices, bits or 64, goal.budget)
+    bits = goal.bits if goal.assumes_values else LEAST_BITS
+    met = meeting(goal.network, goal.hypotheses, point, indices, bits, goal.budget)
     return Witness(sizes_from(goal.network, met.point.integers), index_names(goal.identity.ranges, indices))
 
 
 def _reason(troubles: Sequence[Exception]) -> str:
     """The trouble at the point that got furthest."""
-    for kind in (OnAKink, Undecided, Undefined, Unmet):
-        for trouble in (each for each in troubles if isinstance(each, kind)):
-            if kind is OnAKink:
-                return "every point that was tried is on a kink"
-            if kind is Undecided:
-                return f"the sides could not be evaluated at any point that was tried: {trouble}"
-            if kind is Undefined and str(trouble) == ON_A_KINK:
-                return f"{ON_A_KINK} at every point that was tried"
-            if kind is Undefined:
-                return f"a side is defined at no point that was tried: {trouble}"
-            return str(trouble)
-    return f"no point could be evaluated: {troubles[-1]}"
+    stages = (OnAKink, Undecided, Undefined, Unmet, OutOfSteps)
+    trouble = next(each for stage in stages for each in troubles if isinstance(each, stage))
+    if isinstance(trouble, OnAKink):
+        return "every point that was tried is on a kink"
+    if str(trouble) == ON_A_KINK:
+        return f"{ON_A_KINK} at every point that was tried"
+    if isinstance(trouble, Undefined):
+        return f"a side is defined at no point that was tried: {trouble}"
+    return str(trouble) if isinstance(trouble, Unmet) else f"no point that was tried could be evaluated: {trouble}"
+
+
+def rounding(network: Network, identity: Identity, decimal: Decimal) -> Rounding:
+    """Decide `identity.left ~ decimal`, finding values for what only the model's assumptions need."""
+    goal = Goal(network, Identity((), (), ZERO, ZERO), Budget(WITNESS_STEPS))
+    with suppress(OutOfSteps):
+        for plan in _witness_plans(goal):
+            with suppress(*FAILURES):
+                point, _ = _placed(goal, plan)
+                meeting(network, network.hypotheses, point, {}, goal.bits, goal.budget)
+                return compare(network, identity, decimal, point)
+    return compare(network, identity, decimal)
 
 
 # Misfits
@@ -305,9 +318,11 @@ def _realised(goal: Goal, doubt: Doubt, plan: _Plan) -> Counterexample:
     integers = arrangement.settle(ranges, [*identity.hypotheses, *rows])
     indices = arrangement.indices
     if goal.assumes_values:
-        hypotheses = [*network.hypotheses, *(h for h in identity.hypotheses if _fits(goal, h, point, indices))]
-        assumed = Goal(network, replace(identity, hypotheses=tuple(hypotheses[len(network.hypotheses) :])), goal.budget)
-        meeting(network, hypotheses, assumed.mended(point, indices), indices, goal.bits, goal.budget)
+        fitting = tuple(each for each in identity.hypotheses if _fits(goal, each, point, indices))
+        assumed = Goal(network, Identity(ranges, fitting, ZERO, ZERO), goal.budget)
+        labelled = any(entry[0] in network.labels for entry in point.integers)
+        start = replace(point, symmetry=assumed.symmetry if assumed.wide and not labelled else None)
+        meeting(network, assumed.hypotheses, assumed.mended(start, indices), indices, assumed.bits, goal.budget)
     numbers = [f"{n} = {integers(n, indices)}" for n in dict.fromkeys(doubt.shown) if n.terms]
     return Counterexample(
         sizes_from(network, integers.read),

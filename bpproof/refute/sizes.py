@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from random import Random
+from typing import Any
 
 from bpproof.evaluate.evaluation import HOLDS
 from bpproof.evaluate.hypotheses import Unmet
@@ -117,7 +118,7 @@ class Arrangement:
         self._moves[unknowns[0]] += 1
         return True
 
-    def _place(self, unknown: Entry | Unknown) -> dict:
+    def _place(self, unknown: Entry | Unknown) -> dict[Any, int]:
         return self.indices if isinstance(unknown, Unknown) else self.point.integers
 
     def _candidates(self, unknown: Entry | Unknown, start: int, gap: int, test: IndexTest, own: Indices) -> list[int]:

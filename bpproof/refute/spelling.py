@@ -75,7 +75,10 @@ def exactly(x: Scalar) -> str:
 def _apart(sides: Sides) -> tuple[str, str]:
     """Both sides exactly if that is short, else to enough digits that they differ."""
     pair, digits = (sides.left, sides.right), DIGITS
-    short = [exactly(x) if type(x) is fmpq and x.height_bits() < 24 and x.q < 1000 else None for x in pair]
+    short = [
+        exactly(x) if type(x) is fmpq and x.height_bits() < (50 if x.q == 1 else 24) and x.q < 1000 else None
+        for x in pair
+    ]
     with ctx.workprec(sides.of_sides.bits):
         ratio = max(arb(x).abs_upper() for x in pair) / arb(sides.gap).abs_lower()
         digits = min(max(DIGITS, int(float(ratio.log() / arb(10).log())) + 3), 5000)

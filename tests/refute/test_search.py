@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from bpproof.read.bp import load, loads
-from bpproof.refute.search import NoWitness, Witness, counterexample, misfit, witness
+from bpproof.refute.search import NoWitness, Witness, counterexample, misfit, rounding, witness
 from bpproof.report import Counterexample
 
 model_in = cache(load)
@@ -108,4 +108,22 @@ def test_a_witness_at_which_the_sides_differ_is_a_counterexample():
 def test_large_fixed_sizes_are_sampled_or_given_up():
     local = loads("input x[1000000]\nclaim c: d(x[i]^2, x[i]) = x[i]")
     assert list(counterexample(*link(local), thorough=False).values.values()) == ["1"]
-    assert counterexample(*link(loads("input x[100000000]\nclaim c: sum(x) = 0")), thorough=True) is None
+    huge = "input x[100000000]\nclaim c: sum(k, {}) = 0"
+    assert counterexample(*link(loads(huge.format("x[k]"))), thorough=False).left != "0"
+    assert counterexample(*link(loads(huge.format("k * x[k]"))), thorough=True) is None
+
+
+@pytest.mark.parametrize(
+    ("assumption", "claim", "verdict"),
+    [
+        ("e > 0", "v ~ 0.05", "proved"),
+        ("sum(x) = v and n > 3", "v ~ 0.07", "refuted"),
+        ("e^2 < -v", "v ~ 0.05", "unknown"),
+        ("v > 1", "v ~ 0.05", "unknown"),
+        ("e > 0", "v + 0 * e ~ 0.05", "unknown"),
+    ],
+)
+def test_a_rounded_claim_needs_no_value_for_what_only_an_assumption_reads(assumption, claim, verdict):
+    model = loads(f"size n\ninput e, x[n], v = 0.05\nassume {assumption}\nclaim c: {claim}")
+    (claim,) = model.claims
+    assert rounding(model.network, model.checked(claim).link(0, 0), claim.rounded).verdict == verdict
