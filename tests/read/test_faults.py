@@ -32,6 +32,8 @@ SYNTAX = [
     ("title a\ntitle b", "second title"),
     ("assume x ≥ 0", "write `>=`"),
     ("claim c x = x", "a name and a colon"),
+    ("claim: x = x", "a name and a colon"),
+    ("y = x²", "write a power with `^`"),
     ("claim c: x", "a claim is `A = B`"),
     ("claim c: x == x", "write `=`"),
     ("claim c: x ~ x", "a plain number"),
@@ -41,6 +43,10 @@ NAMES = [
     ("y = x + q", "unknown name `q`"),
     ("claim c: x = q", "unknown name `q`"),
     ("y = summ(k, x[k])", "did you mean `sum`"),
+    ("y = ln(x)", "`log"),
+    ("y = sigmoid", "`sigmoid(...)`"),
+    ("y = sum(q, x[n+1-q])", "`sum(q in 1..n, ...)`"),
+    ("claim c: x = x\nclaim c: W = W", "`c`"),
     ("y = f(x)", "`function f`"),
     ("x = 1", "twice (first on line 2)"),
     ("y[n] = x[n]", "is a size, and is used as an index"),
@@ -48,7 +54,7 @@ NAMES = [
     ("y[i] = W[i,j]", "`j` appears only on the right"),
     ("param V{l}[n]", "for l in 1.."),
     ("a{l} = x", "for l in 1.."),
-    ("param V{l}[n] for l in 1..m\nclaim c: V{l} = x", "for l in 1.."),
+    ("param V{l}[n] for l in 1..m\nclaim c: V{l} = x", "the member index `l` has no range"),
     ("input y[n] for l in 1..m", "nothing here is a family"),
 ]
 CIRCLES = [
