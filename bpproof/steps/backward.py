@@ -205,7 +205,10 @@ class Backward:
         names, used = tuple(dict.fromkeys(c.name for c in readers)), (*draft.used, *readers)
         short, sources = (worked, []) if self._effort(draft.run) else self._folder(used).shortened(context, worked)
         through = tuple(e.args[0] for e in stated.walk() if e.kind == "slope" and e.head == "partial")
-        lines = [Line(stated, "chain rule", other, names, through), Line(worked, "differentiate", other, names, through)]
+        lines = [
+            Line(stated, "chain rule", other, names, through),
+            Line(worked, "differentiate", other, names, through),
+        ]
         if draft.lines and (strict or stated.size > LONGEST // 2):
             lines = [Line(worked, "both", other, names, through)]
         if sources or short.size < worked.size - 4:

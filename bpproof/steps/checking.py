@@ -148,7 +148,9 @@ class _Writer:
         axes, left = (*self.graph.lead, *run.axes), self.graph.gradient(run.entry)
         loops = tuple(map(speller.loop, run.loops))
         formulas = [line.formula for line in equation.lines]
-        stated = [a for a in axes if not all(speller.implies_range(Formula("add", args=(left, e)), a) for e in formulas)]
+        stated = [
+            a for a in axes if not all(speller.implies_range(Formula("add", args=(left, e)), a) for e in formulas)
+        ]
         ranges = tuple(map(speller.loop, axes))
         body = speller.whole(equation.result, axes)
         whole = None if body is None else Chain(speller(left, axes), (Step(body, "in matrix form"),), loops)

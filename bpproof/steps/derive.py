@@ -72,7 +72,9 @@ def final_scalar(network: Network, variables: Collection[str] = ()) -> sp.Expr:
         trains = any(network.clauses[source][0].role == "param" for source in network.order.sources(name))
         return len(network.order.sources(name).intersection(variables)), name in differentiated, trains, not is_read
 
-    return nodes.Named(max(reversed([name for name in scalars if name not in inner or name in differentiated]), key=merit))
+    return nodes.Named(
+        max(reversed([name for name in scalars if name not in inner or name in differentiated]), key=merit)
+    )
 
 
 def quantity(given: Quantity) -> sp.Expr:

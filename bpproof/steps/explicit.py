@@ -237,7 +237,9 @@ def _pairs_apart(model: Model, names: set[str]) -> Model:
     """
     statements: list[Statement] = []
     for s in model.statements:
-        loop = s.loops[0] if isinstance(s, Definition) and s.name in names and s.member is not None and s.loops else None
+        loop = (
+            s.loops[0] if isinstance(s, Definition) and s.name in names and s.member is not None and s.loops else None
+        )
         if loop and loop.low.is_Integer and loop.high == loop.low + 1:
             statements += [replace(s, loops=(Loop(loop.variable, end, end), *s.loops[1:])) for end in loop[1:]]
         else:

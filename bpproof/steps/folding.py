@@ -35,7 +35,9 @@ class Rule:
         times = Fraction(exponent) / self.exponent
         if times.denominator == 1 and (at := self._match(context, base)) is not None:
             return power(substitute(self.value, at), times)
-        if e.kind == "sum" and any(p.kind == "sum" and (p.names, p.size) == (e.names, e.size) for p in self.value.walk()):
+        if e.kind == "sum" and any(
+            p.kind == "sum" and (p.names, p.size) == (e.names, e.size) for p in self.value.walk()
+        ):
             return e  # as in a softmax, whose denominator is what the rule is to cancel
         # A bare entry is replaced only where the result can cancel against other terms.
         is_polynomial = e.kind in ("add", "mul", "sum") or (e.kind == "power" and e.head in (2, 3))

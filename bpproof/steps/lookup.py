@@ -56,7 +56,9 @@ class _Equations:
 
     def _read(self, gradient: Gradient) -> _Equation:
         chain = gradient.by_entry
-        variable = gradient.variable[tuple(axis.variable for axis in gradient.axes)] if gradient.axes else gradient.variable
+        variable = (
+            gradient.variable[tuple(axis.variable for axis in gradient.axes)] if gradient.axes else gradient.variable
+        )
         claim = Claim(name="", sides=(variable, chain.result), loops=chain.loops)
         identity = self.derivation.model.checked(claim).link(0, 1)
         read = lift(identity.left)
@@ -133,7 +135,11 @@ def _bounds(network: Network, read: Formula) -> list[Linear]:
     clauses = [c for c in network.clauses[read.head[0]] if not network.facts.excludes(c.covers(read.member))]
     if not clauses:
         return [integers.integer(-1)]
-    rows = [row for n, size in zip(read.subscripts, clauses[-1].shape(read.member), strict=True) for row in (n - 1, size - n)]
+    rows = [
+        row
+        for n, size in zip(read.subscripts, clauses[-1].shape(read.member), strict=True)
+        for row in (n - 1, size - n)
+    ]
     ends = [clause.covers(read.member) for clause in clauses if clause.members]
     for side in (0, 1):
         rows += [a[side] for a in ends if all(network.facts.entails(a[side] - b[side]) for b in ends)]

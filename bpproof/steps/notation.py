@@ -49,7 +49,9 @@ class Names:
     """Hands out names that the model does not use, not even for an index."""
 
     def __init__(self, model: Model) -> None:
-        self.taken = {*FUNCTIONS, *nodes.WORDS, "pi"} | {s.name for s in model.statements if isinstance(s, Introduction)}
+        self.taken = {*FUNCTIONS, *nodes.WORDS, "pi"} | {
+            s.name for s in model.statements if isinstance(s, Introduction)
+        }
         for statement in model.statements:
             parts = [getattr(statement, name, None) for name in ("body", "condition")]
             for part in (*parts, *getattr(statement, "sides", ()), *(loop.variable for loop in statement.loops)):

@@ -71,4 +71,6 @@ def factors_in_order(
         return min((n for n, index in enumerate(indices) if index in subscripts), default=0)
 
     is_product = summed and len(factors) == 2 and not any(f.kind == "slope" and f.head == "partial" for f in factors)
-    return sorted(factors, key=lambda f: (first_index(f) if is_product else 0, rank(f), _lateness(f, network), _words(f)))
+    return sorted(
+        factors, key=lambda f: (first_index(f) if is_product else 0, rank(f), _lateness(f, network), _words(f))
+    )

@@ -58,7 +58,9 @@ class Speller:
 
     def _in_order(self, n: Linear) -> sp.Expr:
         places = {index: place for place, index in enumerate(self.letters)}
-        terms = sorted(n.terms, key=lambda t: (t[1] < 0, min(map(places.__getitem__, t[0].free), default=99), repr(t[0])))
+        terms = sorted(
+            n.terms, key=lambda t: (t[1] < 0, min(map(places.__getitem__, t[0].free), default=99), repr(t[0]))
+        )
         parts = [c * self._unknown(u) for u, c in terms]
         constant = [sp.Integer(n.constant)] * (n.constant != 0 or not parts)
         return nodes.unevaluated(sp.Add, constant + parts if terms and terms[0][1] < 0 else parts + constant)
@@ -96,7 +98,9 @@ class Speller:
         for part in e.walk():
             if part.kind == "entry" and index.linear in part.subscripts:
                 shapes = [clause.shape(part.member) for clause in self._clauses(part)]
-                found = [s[n] for s in shapes for n, i in enumerate(part.subscripts) if i is index.linear and n < len(s)]
+                found = [
+                    s[n] for s in shapes for n, i in enumerate(part.subscripts) if i is index.linear and n < len(s)
+                ]
                 yield from found
             for label in (u for n in part.indices for u in n.unknowns() if u.kind == "label"):
                 shape = self.network.labels[label.name].shape
@@ -136,7 +140,9 @@ class Speller:
         _require_apart(n.free, axes)
         return self._in_order(n) if as_number else self.integer(n)
 
-    def _subscripted(self, tensor: sp.Expr, subscripts: Sequence[Linear], shape: Sequence[Linear], axes: Axes) -> sp.Expr:
+    def _subscripted(
+        self, tensor: sp.Expr, subscripts: Sequence[Linear], shape: Sequence[Linear], axes: Axes
+    ) -> sp.Expr:
         kept = {axis.index.linear: axis for axis in axes}
         order = tuple(kept[n] for n in subscripts if n in kept)
         if any(n in kept and kept[n].high is not size for n, size in zip(subscripts, shape, strict=True)):
