@@ -20,13 +20,22 @@ Choice = TypeVar("Choice")
 l, j, k = map(nodes.index, "ljk")
 
 
+def _plus(*terms: Any) -> sp.Expr:
+    """SymPy's own `+` and `*` would sort their operands out of the textbook's order."""
+    return nodes.unevaluated(sp.Add, [sp.sympify(term, strict=True) for term in terms])
+
+
+def _times(*factors: sp.Expr) -> sp.Expr:
+    return nodes.unevaluated(sp.Mul, factors)
+
+
 def quadratic(a: Any, y: Any) -> sp.Expr:
-    return SumOver((a[j] - y[j]) ** 2, j) / 2
+    return SumOver(_plus(a[j], -y[j]) ** 2, j) / 2
 
 
 def cross_entropy(a: Any, y: Any) -> sp.Expr:
     """Each output is the probability of its own yes or no."""
-    return -SumOver(y[j] * sp.log(a[j]) + (1 - y[j]) * sp.log(1 - a[j]), j)
+    return -SumOver(_plus(_times(y[j], sp.log(a[j])), _times(_plus(1, -y[j]), sp.log(_plus(1, -a[j])))), j)
 
 
 COSTS = {"quadratic": quadratic, "cross-entropy": cross_entropy}
@@ -55,7 +64,7 @@ def mlp(layers: Any = None, activation: str | Formula | None = None, cost: str |
     W, b = net.param("W", n(l), n(l - 1), over=each_layer), net.param("b", n(l), over=each_layer)
 
     a = net.define("a", j, x[j], member=0)
-    z = net.define("z", j, SumOver(W(l)[j, k] * a(l - 1)[k], k) + b(l)[j], over=each_layer)
+    z = net.define("z", j, _plus(SumOver(_times(W(l)[j, k], a(l - 1)[k]), k), b(l)[j]), over=each_layer)
     net.define("a", j, sigma(z(l)[j]), over=each_layer)
     total = _applied(formula, a(L), y)
     if callable(cost) and _has_axes(net, total):
@@ -63,10 +72,11 @@ def mlp(layers: Any = None, activation: str | Formula | None = None, cost: str |
     C = net.define("C", total)
     delta = net.define("delta", j, D(C, z(l)[j]), over=each_layer)
 
-    net.claim("BP1", delta(L)[j], D(C, a(L)[j]) * slope(z(L)[j]))
+    net.claim("BP1", delta(L)[j], _times(D(C, a(L)[j]), slope(z(L)[j])))
     if depth != 1:  # with one layer BP2 would be a claim about nothing
-        net.claim("BP2", delta(l)[j], SumOver(W(l + 1)[k, j] * delta(l + 1)[k], k) * slope(z(l)[j]), over=(l, 1, L - 1))
-    net.claim("BP3", D(C, W(l)[j, k]), a(l - 1)[k] * delta(l)[j], over=each_layer)
+        handed_down = SumOver(_times(W(l + 1)[k, j], delta(l + 1)[k]), k)
+        net.claim("BP2", delta(l)[j], _times(handed_down, slope(z(l)[j])), over=(l, 1, L - 1))
+    net.claim("BP3", D(C, W(l)[j, k]), _times(a(l - 1)[k], delta(l)[j]), over=each_layer)
     net.claim("BP4", D(C, b(l)[j]), delta(l)[j], over=each_layer)
     _ = net.network  # so that a fault in a given formula shows here
     return net

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import lru_cache, partial
 from numbers import Integral, Real
@@ -17,9 +17,8 @@ from bpproof.model.network import Network
 from bpproof.model.source import InputError
 from bpproof.numeric import sizes
 from bpproof.numeric.program import Program
+from bpproof.numeric.shortcut import Shortcut
 from bpproof.numeric.sizes import Layout, given_clauses
-
-_FLOAT, _ARRAY, _SCALAR = numpy.dtype(float), numpy.ndarray, numpy.float64
 
 
 class KeywordError(InputError, TypeError):
@@ -35,14 +34,14 @@ class Prepared:
     families: tuple[tuple[str, list[int]], ...]
     labels: tuple[tuple[str, int, int], ...]
     function: Callable[..., Any] | None = None
-    """For the caller to keep the quickest form of the program at these shapes."""
+    shortcuts: dict[frozenset[str], Shortcut | None] = field(default_factory=dict)
+    """For the caller to keep the quickest form of the program at these shapes, and the quickest way to call it."""
 
 
 class Arguments:
     def __init__(self, network: Network, program: Program, also_needed: Iterable[str] = ()) -> None:
         self._network, self._program = network, program
         inputs = {name: clauses for name in network.clauses if (clauses := given_clauses(network, name))}
-        self._tensors = {name for name, clauses in inputs.items() if clauses[0].axes and not clauses[0].members}
         self._readers: dict[str, Callable[[str, Any], tuple[Any, Any]]] = {
             **{name: _family if network.is_family(name) else _tensor for name in inputs},
             **dict.fromkeys(network.labels, _labels),
@@ -62,15 +61,10 @@ class Arguments:
         self._prepared = lru_cache(maxsize=256)(self._prepare)
 
     def __call__(self, given: dict[str, Any]) -> tuple[list[Any], Prepared]:
-        values, shapes = {**self.defaults, **given} if self.defaults else given, []
-        for name, value in values.items():
-            if type(value) is _ARRAY and value.dtype is _FLOAT and name in self._tensors:
-                shapes.append(value.shape)
-            elif name in self._readers:
-                values[name], shape = self._readers[name](name, value)
-                shapes.append(shape)
-            else:
-                return self({self._meant(name): value for name, value in given.items()})
+        values, shapes = {}, []
+        for name, value in (self.defaults | {self._meant(keyword): x for keyword, x in given.items()}).items():
+            values[name], shape = self._readers[name](name, value)
+            shapes.append(shape)
         prepared = self._prepared(*values, *shapes)
         for name, members in prepared.families:
             values[name] = dict(zip(members, values[name], strict=False))
@@ -81,8 +75,10 @@ class Arguments:
 
     def _meant(self, keyword: str) -> str:
         """Python rewrites some letters in a keyword, such as ϕ and µ."""
-        for name in (keyword, *self._readers):
-            if name in self._readers and keyword in (name, normalize("NFKC", name)):
+        if keyword in self._readers:
+            return keyword
+        for name in self._readers:
+            if keyword == normalize("NFKC", name):
                 return name
         if keyword in self._network.clauses:
             raise KeywordError(f"`{keyword}` is defined by the model, and cannot be given", help="make it an `input`")
@@ -135,9 +131,12 @@ class _Members:
 
     name: str
     layout: Layout
+    known: dict[int, int] = field(default_factory=dict)
 
     def __getitem__(self, member: int) -> int:
-        return self.layout.number(Unknown("size", self.name, (integer(member),)).linear)
+        if member not in self.known:
+            self.known[member] = self.layout.number(Unknown("size", self.name, (integer(member),)).linear)
+        return self.known[member]
 
 
 # Each reader returns the value, and what the sizes are read from.
@@ -155,22 +154,19 @@ def _floats(name: str, value: Any) -> Any:
 
 
 def _tensor(name: str, value: Any) -> tuple[Any, sizes.Shape]:
-    found = _SCALAR(value) if isinstance(value, float) else _floats(name, value)
+    found = _floats(name, value)
     return found, found.shape
 
 
 def _items(name: str, value: Any) -> Sequence[Any]:
-    if isinstance(value, (list, tuple)) or (isinstance(value, _ARRAY) and value.ndim):
+    if isinstance(value, (list, tuple)) or (isinstance(value, numpy.ndarray) and value.ndim):
         return value  # type: ignore[return-value]
     raise InputError(f"`{name}` is a family", help=f"pass a list with one item for each member: `{name}=[...]`")
 
 
 def _family(name: str, value: Any) -> tuple[list[Any], tuple[sizes.Shape, ...]]:
-    members, shapes = [], []
-    for x in value if type(value) is list else _items(name, value):
-        members.append(x := x if type(x) is _ARRAY and x.dtype is _FLOAT and x.ndim else _floats(name, x))
-        shapes.append(x.shape)
-    return members, tuple(shapes)
+    members = [_floats(name, item) for item in _items(name, value)]
+    return members, tuple(member.shape for member in members)
 
 
 def _labels(name: str, value: Any) -> tuple[Any, sizes.Shape]:

@@ -170,6 +170,8 @@ class Arrays:
         rows, columns = (tuple(i for i in x.axes if i not in inner + batch) for x in (a, b))
         if not batch and len(inner) == 1 and len(rows) <= 1 and len(columns) <= 1:
             code = method(self.aligned(a, rows + inner), "dot", self.aligned(b, inner + columns))
+        elif not (batch or rows or columns):
+            code = call("numpy.vdot", a.code, self.aligned(b, inner))
         elif not (rows or columns):
             letters = dict(zip(a.axes, ascii_letters, strict=False))
             left, right, out = ("".join(map(letters.__getitem__, axes)) for axes in (a.axes, b.axes, batch))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Sequence
 from copy import deepcopy
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy
@@ -17,6 +17,7 @@ from bpproof.model.source import InputError
 from bpproof.model.text import text
 from bpproof.numeric.arguments import Arguments, KeywordError
 from bpproof.numeric.program import Program, generate
+from bpproof.numeric.shortcut import Shortcut, shortcut
 from bpproof.numeric.sizes import Layout
 from bpproof.numeric.wanted import Wanted, named, read, read_all
 from bpproof.numeric.written_out import written_out
@@ -59,6 +60,7 @@ class Outputs:
         mentioned = {x.name for e in expressions for x in e.atoms(nodes.Named)} & model.network.clauses.keys()
         inputs = [name for name in mentioned if any(c.body is None for c in model.network.clauses[name])]
         self._arguments = Arguments(self._network, self.program, inputs)
+        self._shortcut: Shortcut = lambda given: None
 
     @property
     def source(self) -> str:
@@ -71,7 +73,7 @@ class Outputs:
     def _speculating(self, *arguments: Any) -> Sequence[Any]:
         """An entry that no chosen branch reads has the gradient 0, which the chain rule may multiply by NaN."""
         with numpy.errstate(all="ignore"):
-            results = self.program.function(*[dict(x) if type(x) is dict else x for x in arguments])
+            results = self.program.function(*_unshared(arguments))
             if not (self._derived and any(map(_has_nan, results))):
                 return results
         try:
@@ -89,20 +91,28 @@ class Outputs:
             return general
         return written_out(program.function, arguments, general)
 
-    def _results(self, positional: tuple[Any, ...], given: dict[str, Any]) -> tuple[Sequence[Any], Layout]:
+    def __call__(self, /, *positional: Any, **given: Any) -> Any:
         if positional:
             raise KeywordError("values are passed by keyword", help="write `f(x=..., W=...)`")
-        arguments, prepared = self._arguments(given)
-        if prepared.function is None:
-            prepared.function = self._quickest(arguments)
-        results = prepared.function(*arguments)
-        if len(results) < len(self._places):
-            results = [deepcopy(results[place]) for place in self._places]
-        return results, prepared.layout
+        found = self._shortcut(given)
+        return self._checked(given) if found is None else found
 
-    def __call__(self, /, *positional: Any, **given: Any) -> Any:
-        results = tuple(map(_listed, self._results(positional, given)[0]))
-        return results[0] if self._alone else results
+    def _checked(self, given: dict[str, Any]) -> Any:
+        arguments, prepared = self._arguments(given)
+        prepared.function = function = prepared.function or self._quickest(arguments)
+        results = function(*_unshared(arguments))
+        if len(results) < len(self._places):
+            return self._packed(prepared.layout, [deepcopy(results[place]) for place in self._places])
+        packed = partial(self._packed, prepared.layout)
+        keywords = frozenset(given)
+        if keywords not in prepared.shortcuts and keywords <= self._network.clauses.keys():
+            by_name = dict(zip(self.program.arguments, arguments, strict=True))
+            prepared.shortcuts[keywords] = shortcut(given, by_name, function, results, packed)
+        self._shortcut = prepared.shortcuts.get(keywords) or self._shortcut
+        return packed(results)
+
+    def _packed(self, layout: Layout, results: Sequence[Any]) -> Any:
+        return _listed(results[0]) if self._alone else tuple(map(_listed, results))
 
 
 class Gradients(Outputs):
@@ -112,19 +122,20 @@ class Gradients(Outputs):
         super().__init__(model, [of, *(nodes.D(of, v) for v in variables)])
         self._keys = [text(v) for v in variables]
 
-    def __call__(self, /, *positional: Any, **given: Any) -> Any:
-        (value, *results), layout = self._results(positional, given)
-        gradients = {}
-        for key, result in zip(self._keys, results, strict=False):
-            if type(result) is dict:  # of a family that is partly defined, only the members that were given
-                result = [result[member] for member in layout.members.get(key) or sorted(result)]
-            gradients[key] = result
-        return value, gradients
+    def _packed(self, layout: Layout, results: Sequence[Any]) -> Any:
+        # Of a family that is partly defined, only the members that were given.
+        pairs = zip(self._keys, results[1:], strict=True)
+        return results[0], {key: _listed(result, layout.members.get(key)) for key, result in pairs}
 
 
 def _has_nan(result: Any) -> bool:
     return any(map(_has_nan, result.values())) if type(result) is dict else math.isnan(result.sum())
 
 
-def _listed(result: Any) -> Any:
-    return [result[member] for member in sorted(result)] if type(result) is dict else result
+def _unshared(arguments: Sequence[Any]) -> list[Any]:
+    """A program adds the members that it computes to the families that it is given."""
+    return [dict(x) if type(x) is dict else x for x in arguments]
+
+
+def _listed(result: Any, members: Sequence[int] | None = None) -> Any:
+    return [result[m] for m in (sorted(result) if members is None else members)] if type(result) is dict else result

@@ -80,7 +80,7 @@ def _needs_loop(index: Unknown, body: Term) -> bool:
 
 def product(term: Term, at: Place, wide: bool = False) -> Product:
     """`wide` says that a logarithm or a division follows, for which it pays to keep exponentials apart."""
-    if (wide or _subtracted_from_one(term)) and (found := _stable(term, at, wide)):
+    if (wide or subtracted_from_one(term)) and (found := _stable(term, at, wide)):
         return found
     match term:
         case T.Number(number):
@@ -116,7 +116,7 @@ def _is_kinked_row(term: T.Call, at: Place) -> bool:
 def _single(term: Term, at: Place) -> Field:
     match term:
         case T.Ref():
-            return _read(term, at)
+            return _read(term, at.variables[term.name], at)
         case T.Parameter():
             return at.parameters[term]
         case T.Whole(n):
@@ -176,7 +176,7 @@ def _divides_by_exponential(term: Term, at: Place) -> bool:
         return any(_divides_by_exponential(part, at) for part in term.parts())
     if not (isinstance(term, T.Power) and _is_negative(term.exponent)):
         return False
-    return _is_exponential(_behind(_subtracted_from_one(term.base) or term.base, at)[0])
+    return _is_exponential(_behind(subtracted_from_one(term.base) or term.base, at)[0])
 
 
 def _is_exponential(term: Term | None) -> bool:
@@ -197,8 +197,8 @@ def _clauses(name: str, member: Linear | None, at: Place) -> list[Clause]:
     return [c for c in clauses if len(clauses) == 1 or not at.facts.excludes(c.covers(member))]
 
 
-def _read(ref: T.Ref, at: Place) -> Field:
-    member, whole = None if ref.member is None else at(ref.member), at.variables[ref.name]
+def _read(ref: T.Ref, whole: Code, at: Place) -> Field:
+    member = None if ref.member is None else at(ref.member)
     clauses = _clauses(ref.name, member, at)
     if not clauses:
         return NOUGHT  # no such member: only a branch that is never chosen can ask for it
@@ -263,9 +263,11 @@ def _behind(term: Term, at: Place) -> tuple[Term, Place]:
 
 def _stable(term: Term, at: Place, wide: bool) -> Product | None:
     """1 - sigmoid(t) is sigmoid(-t), which keeps its digits, and sigmoid(t) is exp(-softplus(-t))."""
-    complement = _subtracted_from_one(term)
+    complement = subtracted_from_one(term)
     formula, inside = _behind(complement or term, at)
     if isinstance(formula, T.Apply) and formula.function == "sigmoid":
+        if not wide and isinstance(complement, T.Ref):
+            return Product(divisors=(_read(complement, at.variables.denominators[complement.name], at),))
         t = value(formula.argument, inside)
         if not wide:
             return Product((at.apply("sigmoid", at.negative(t)),))
@@ -276,7 +278,7 @@ def _stable(term: Term, at: Place, wide: bool) -> Product | None:
     return product(formula, inside, wide=not any(isinstance(part, T.Ref) for part in formula.parts()))
 
 
-def _subtracted_from_one(term: Term) -> Term | None:
+def subtracted_from_one(term: Term) -> Term | None:
     for one, other in (term.terms, term.terms[::-1]) if isinstance(term, T.Add) and len(term.terms) == 2 else ():
         match one, other:
             case T.Number(1), T.Mul((T.Number(-1), x)):
@@ -332,6 +334,8 @@ def _sum(term: Term, at: Place, indices: Axes, masks: tuple[Field, ...], wide: b
             return _sum(body, inside, (*indices, index), (*masks, *bounds), wide)
         case T.Where(test, then, T.Number(0)) if _axes_of(test, at):
             return _sum(then, at, indices, (*masks, _test(test, at)), wide)
+        case T.Power(base, T.Number(2)) if not (wide or masks):
+            return products.summed(Product((value(base, at),) * 2), indices, None, at, wide)
         case T.Add(parts) if _outgrows_its_operands(term, at):
             return products.added([_sum(part, at, indices, masks, wide) for part in parts], at, wide)
     return products.summed(product(term, at, wide), indices, _all(masks, at) if masks else None, at, wide)

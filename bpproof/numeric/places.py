@@ -30,6 +30,8 @@ class Variables:
     """The variable for each name of the model that the code uses."""
     slopes: dict[str, int] = field(default_factory=dict)
     """For each arbitrary function, the highest derivative that the code calls."""
+    denominators: dict[str, sp.Symbol] = field(default_factory=dict)
+    """For each sigmoid `a` of which `1 - a` is read, the variable that holds `1 / (1 - a)`."""
     branches: bool = False
     """Whether the code computes values that it may then not choose."""
     _serial: count[int] = field(default_factory=lambda: count(1))

@@ -96,7 +96,7 @@ def added(terms: Sequence[Product], at: Place, wide: bool) -> Product:
         shifts = (at.apply("finite", peak),)
         terms = [p * Product(exponents=(at.negative(shifts[0]),)) for p in terms]
     total = NOUGHT
-    for p in terms:
+    for p in sorted(terms, key=lambda p: p.coefficient < 0) if len(terms) == 2 else terms:  # b - a, not -a + b
         negative = p.coefficient < 0 and total != NOUGHT
         p = replace(p, coefficient=-p.coefficient) if negative else p
         total = at.operate(total, "-" if negative else "+", multiplied(p, at))

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy
 from sympy.core.symbol import Str
@@ -17,10 +17,10 @@ from bpproof.model.functions import FUNCTIONS
 from bpproof.model.integers import Linear
 from bpproof.model.network import Clause, Network
 from bpproof.model.order import Part
-from bpproof.model.terms import Apply, Term, may_be_undefined
+from bpproof.model.terms import Apply, Ref, Term, may_be_undefined
 from bpproof.numeric import runtime, schedule
 from bpproof.numeric.code import EMPTY_DICT, Block, Code, Names, call, infix, lambdified, subscript
-from bpproof.numeric.lowering import array, function_name
+from bpproof.numeric.lowering import array, function_name, subtracted_from_one
 from bpproof.numeric.places import Place, Variables
 
 _TABLE = {
@@ -43,7 +43,7 @@ class Program:
     arguments: tuple[str, ...]
     slopes: dict[str, int]
     speculative: bool
-    """Whether it computes branches that are not chosen and may be undefined. NumPy's warnings about those mean nothing."""
+    """Whether it computes branches that are not chosen and may be undefined, which NumPy would warn about."""
 
     @property
     def source(self) -> str:
@@ -73,6 +73,10 @@ def generate(network: Network, results: Sequence[str], absorbing: Container[str]
     for name in dict.fromkeys(clause.name for clause in clauses):
         if name not in given and network.is_family(name):
             top.block.assign(variables[name], EMPTY_DICT)
+    for name in _complemented(clauses):
+        variables.denominators[name] = variables.names.new(f"{name}_denominator")
+        if network.is_family(name):
+            top.block.assign(variables.denominators[name], EMPTY_DICT)
     wanted = set(results)
     for group in groups:
         _compute(group, wanted, replace(top, absorbing=all(part.name in absorbing for part in group)))
@@ -81,6 +85,16 @@ def generate(network: Network, results: Sequence[str], absorbing: Container[str]
     function = lambdified([variables[name] for name in arguments], top.block, returned, dict(_namespace()))
     speculative = variables.branches and any(_may_fail(clause.body) for clause in clauses if clause.body)
     return Program(function, arguments, variables.slopes, speculative)
+
+
+def _is_sigmoid(body: Term | None) -> TypeGuard[Apply]:
+    return isinstance(body, Apply) and body.function == "sigmoid"
+
+
+def _complemented(clauses: Sequence[Clause]) -> list[str]:
+    read = [subtracted_from_one(part) for clause in clauses if clause.body for part in clause.body.walk()]
+    names = {x.name for x in read if isinstance(x, Ref)}
+    return list(dict.fromkeys(c.name for c in clauses if c.name in names and _is_sigmoid(c.body)))
 
 
 def _may_fail(body: Term) -> bool:
@@ -129,10 +143,18 @@ def _outermost(ends: list[Linear], sign: int, at: Place) -> tuple[Linear | None,
 
 
 def _define(clause: Clause, member: Linear | None, is_result: bool, at: Place) -> None:
-    target = at.variables[clause.name]
+    def slot(whole: Code) -> Code:
+        return whole if member is None else subscript(whole, at.number(member))
+
+    target, body = slot(at.variables[clause.name]), clause.body
     if clause.members and member:
-        at, target = at.meaning(clause.members.index, member), subscript(target, at.number(member))
-    code = target if clause.body is None else array(clause.axes, clause.body, at)[0]
+        at = at.meaning(clause.members.index, member)
+    if _is_sigmoid(body) and clause.name in at.variables.denominators:
+        pair = at.block.let(call("sigmoid_and_denominator", array(clause.axes, body.argument, at)[0]))
+        at.block.assign(slot(at.variables.denominators[clause.name]), subscript(pair, 1))
+        code = subscript(pair, 0)
+    else:
+        code = target if body is None else array(clause.axes, body, at)[0]
     if is_result:
         code = at.block.take(code) if clause.axes else call("numpy.float64", code)
     at.block.define(target, code)

@@ -39,6 +39,13 @@ def sigmoid_slope(t: Array) -> Array:
     return e / (1.0 + e) ** 2
 
 
+def sigmoid_and_denominator(t: Array) -> tuple[Array, Array]:
+    """s and 1 / (1 - s), from one exponential. Subtracting s from 1 would lose its digits where s is close to 1."""
+    e = numpy.exp(numpy.minimum(t, 709.0))
+    denominator = e + 1.0
+    return e / denominator, denominator
+
+
 def times(a: Array, b: Array) -> Array:
     """A product in which zero wins over what is undefined."""
     return numpy.where((a == 0) | (b == 0), 0.0, a * b)
@@ -52,4 +59,4 @@ def stacked(rows: dict[int, Array]) -> Array:
     return numpy.array(list(rows.values()))
 
 
-HELPERS = (batched_product, finite, inverse, sigmoid_slope, times, over, stacked)
+HELPERS = (batched_product, finite, inverse, sigmoid_slope, sigmoid_and_denominator, times, over, stacked)

@@ -123,7 +123,7 @@ def _numpy_on_symbols() -> SimpleNamespace:
     def real(x: Any) -> Any:
         return x if numpy.asarray(x).dtype == object else numpy.float64(x)
 
-    return SimpleNamespace(**entrywise, **same, max=largest, float64=real)
+    return SimpleNamespace(**entrywise, **same, max=largest, vdot=lambda a, b: (a * b).sum(), float64=real)
 
 
 def _on_symbols(function: Any) -> Callable[..., Any]:

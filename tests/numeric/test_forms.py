@@ -26,12 +26,14 @@ FORMS = {
         lambda A, B, u: (torch.tanh(A @ B).T @ u).sum() + (A @ A.T).trace() + (torch.outer(u, u) ** 3).sum(),
     ),
     "diagonals": (
-        "size n / param A[n,n], u[n] / C = sum(sin(diag(u) @ A + eye(n))) + sum(diag(A)^2) + sum(i, j, kron(i, j) * u[i] * A[j,i])",
+        "size n / param A[n,n], u[n] / C = sum(sin(diag(u) @ A + eye(n))) + sum(diag(A)^2) "
+        "+ sum(i, j, kron(i, j) * u[i] * A[j,i])",
         {"A": (3, 3), "u": (3,)},
         lambda A, u: torch.sin(u.diag() @ A + torch.eye(3)).sum() + (A.diag() ** 2).sum() + u @ A.diag(),
     ),
     "functions": (
-        "size n / param x[n], p / C = sum(erf(x) + cos(x) * softplus(x) + abs(x) + relu(x) * pi + sqrt(1 + x^2) + (2 + sin(x))^p + 2^x + log(1 + x^2) / exp(x))",
+        "size n / param x[n], p / C = sum(erf(x) + cos(x) * softplus(x) + abs(x) + relu(x) * pi "
+        "+ sqrt(1 + x^2) + (2 + sin(x))^p + 2^x + log(1 + x^2) / exp(x))",
         {"x": (4,), "p": ()},
         lambda x, p: (
             x.erf() + x.cos() * F.softplus(x) + x.abs() + x.relu() * np.pi + (1 + x**2).sqrt() + (2 + x.sin()) ** p
@@ -98,7 +100,8 @@ FORMS = {
     ),
     "stride and padding": (
         "size c, o, m / param X[c,2*m,2*m], K[o,c,3,3] / "
-        "Z[f,i,j] = sum(e, p, q, K[f,e,p,q] * where(2*i+p-3 >= 1 and 2*j+q-3 >= 1, X[e,2*i+p-3,2*j+q-3], 0)) for i in 1..m, j in 1..m / "
+        "Z[f,i,j] = sum(e, p, q, K[f,e,p,q] * where(2*i+p-3 >= 1 and 2*j+q-3 >= 1, X[e,2*i+p-3,2*j+q-3], 0)) "
+        "for i in 1..m, j in 1..m / "
         "C = sum(tanh(Z))",
         {"X": (2, 6, 6), "K": (4, 2, 3, 3)},
         lambda X, K: F.conv2d(X, K, stride=2, padding=1).tanh().sum(),

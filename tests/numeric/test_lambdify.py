@@ -112,7 +112,7 @@ def test_the_example_of_the_language_page():
 def test_outputs(f):
     given = point([2, 3, 1])
     wanted = ["a{1}", "a", "delta", "d(C, W)", "d(z{2}, a{1})", "W{1}[3, 2] * n{1}"]
-    a1, a, delta, dW, jacobian, entry = lambdify(mlp(2, "sigmoid", "quadratic"), outputs=wanted)(**given)
+    a1, a, delta, dW, jacobian, entry = lambdify(mlp([2, 3, 1], "sigmoid", "quadratic"), outputs=wanted)(**given)
     gradients = f(**given)[1]
     assert [len(member) for member in a] == [2, 3, 1]
     for found, expected in zip(
@@ -276,3 +276,23 @@ def test_two_hundred_layers_written_out():
     layers = "".join(f"h{l} = h{l - 1} + w * sin(h{l - 1})\n" for l in range(1, 201))
     f = lambdify(loads(f"input h0\nparam w\n{layers}C = h200"))
     assert f(h0=1, w=0) == (1, {"w": pytest.approx(200 * np.sin(1))})
+
+
+def test_a_repeated_call_reads_its_own_values_and_is_still_checked(both_ways):
+    model = loads("size n, T\ninput s = 1\nparam x{t}[n] for t in 1..T\nparam w[n]\nC = s * sum(t in 1..T, w @ x{t})")
+    f, rng = lambdify(model), np.random.default_rng(0)
+    for n, T, options in [(2, 2, {}), (2, 2, {}), (2, 2, {"s": 3.0}), (2, 2, {"s": 2.0}), (2, 3, {}), (3, 3, {})]:
+        x, w, s = list(rng.random((T, n))), rng.random(n), options.get("s", 1)
+        value, gradients = f(x=x, w=w, **options)
+        assert value == pytest.approx(s * w @ sum(x))
+        np.testing.assert_allclose([gradients["w"], *gradients["x"]], [s * sum(x), *[s * w] * T])
+    assert f(x=x, w=np.ones(3, int))[1]["x"][0].dtype == float
+    for wrong in ({"x": x, "w": np.ones(1)}, {"x": x, "v": w}, {"x": x, "w": w, "v": w}):
+        with pytest.raises(InputError):
+            f(**wrong)
+
+
+@pytest.mark.parametrize("formula", ["a", "sigmoid(z)"])
+def test_the_slope_of_a_saturated_sigmoid_keeps_its_digits(formula, both_ways):
+    f = lambdify(loads(f"size n\nparam z[n]\na = sigmoid(z)\nC = sum({formula})"))
+    np.testing.assert_allclose(f(z=[-40, 40])[1]["z"], np.exp([-40, -40]), rtol=1e-12)
