@@ -111,7 +111,10 @@ def _gradient(network: Network, subject: sp.Expr, name: str, variable: str) -> I
     if not network.is_family(name):
         yield from _guess(network, Claim(name="", sides=(nodes.D(subject, v), g)))
         return
-    claims = [Claim(name="", sides=(nodes.D(subject, v(_l)), g(_l)), loops=(_all_members(network, n),)) for n in (name, variable)]
+    claims = [
+        Claim(name="", sides=(nodes.D(subject, v(_l)), g(_l)), loops=(_all_members(network, n),))
+        for n in (name, variable)
+    ]
     yield from [guess for claim in claims for guess in _guess(network, claim)][:1]
 
 
@@ -132,7 +135,9 @@ def generalisations(network: Network, claim: Claim) -> Iterator[Guess]:
     sides = tuple(_with_first_members(network, side) for side in claim.sides)
     members = [e.args[1] for side in sides for e in sp.preorder_traversal(side) if isinstance(e, nodes.Member)]
     depths = {symbol for member in members for symbol in member.free_symbols if symbol.name in network.sizes}
-    bounds = {b for side in sides for e in sp.preorder_traversal(side) if isinstance(e, nodes.Reduction) for b in e.args[3:]}
+    bounds = {
+        b for side in sides for e in sp.preorder_traversal(side) if isinstance(e, nodes.Reduction) for b in e.args[3:]
+    }
     depths = depths or {symbol for bound in bounds for symbol in bound.free_symbols if symbol.name in network.sizes}
     first = min((member for member in members if member.is_Integer), default=None)
     for depth in sorted(depths, key=str):

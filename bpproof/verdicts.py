@@ -69,7 +69,11 @@ class Judge:
             return False
         self._guessed[names] = effort.value
         outcome = self.prover.together(group, effort) if group[1:] else self.prover.attempt(*group[0], Effort.GLANCE)
-        if isinstance(outcome, NoProof) and not group[1:] and not search.counterexample(self.network, group[0][0], False):
+        if (
+            isinstance(outcome, NoProof)
+            and not group[1:]
+            and not search.counterexample(self.network, group[0][0], False)
+        ):
             outcome = self.prover.attempt(*group[0], effort)
         if isinstance(outcome, Proof):
             self._guessed[names] = Effort.UTMOST.value
@@ -94,9 +98,13 @@ class Judge:
         witness = search.witness(self.network, identity, proof.always_defined)
         if isinstance(witness, search.NoWitness):
             return Link(None, "unknown", f"the claim may be about nothing: {witness.reason}")
-        if isinstance(witness, Counterexample) or (proof.on_ties and search.counterexample(self.network, identity, False)):
+        if isinstance(witness, Counterexample) or (
+            proof.on_ties and search.counterexample(self.network, identity, False)
+        ):
             self.prover.theorems.clear()
-            return Link(None, "unknown", "internal error: the kernel and the refuter disagree; please report this claim")
+            return Link(
+                None, "unknown", "internal error: the kernel and the refuter disagree; please report this claim"
+            )
         return Link(None, "proved", "proved", rules=proof.rules, conditions=proof.conditions)
 
     def rounded(self, identity: Identity, number: Decimal) -> Link:
@@ -114,7 +122,10 @@ class Judge:
         start, claim = perf_counter(), checked.claim
         last = len(claim.sides) - 1
         identities = [checked.link(i, i + 1) for i in range(last)]
-        links = [_placed(self.identity(each, _link_of(claim, i, i + 1)), claim, i, i + 1) for i, each in enumerate(identities)]
+        links = [
+            _placed(self.identity(each, _link_of(claim, i, i + 1)), claim, i, i + 1)
+            for i, each in enumerate(identities)
+        ]
         if claim.rounded is not None:
             identities.append(checked.link(last, last))
             links.append(_placed(self.rounded(identities[-1], claim.rounded), claim, last, last + 1))
@@ -152,7 +163,9 @@ def _result(claim: Claim, file: str, links: list[Link]) -> Result:
     where = "" if len(links) == 1 else f"link {worst.number}: " if worst.number else "the two ends of the chain: "
     message = links[-1].message if worst.verdict == "proved" else where + worst.message
     step = worst.number if worst.verdict == "refuted" else None
-    return Result(file, claim.span.line if claim.span else None, claim.name, worst.verdict, step, message, links=tuple(links))
+    return Result(
+        file, claim.span.line if claim.span else None, claim.name, worst.verdict, step, message, links=tuple(links)
+    )
 
 
 def verify(model: Model, timeout: float | None = TIMEOUT, progress: Callable[[Result], None] | None = None) -> Report:

@@ -8,13 +8,17 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from bpproof.kernel.polynomials import Atom, Monomial, Poly, add, bound_indices, is_bound, product
+from bpproof.kernel.polynomials import Atom, Factor, Monomial, Poly, bound_indices, is_bound
 from bpproof.model.integers import Linear, Unknown, fingerprint
 
 
 def renamed(poly: Poly, names: Mapping[Unknown, Unknown]) -> Poly:
     """Rename free indices one to one, to names that are neither free nor bound in `poly`."""
-    return add([product([(renamed_atom(a, names), e) for a, e in m], c) for m, c in poly.terms.items()])
+    return Poly({_in_order([(renamed_atom(a, names), e) for a, e in m]): c for m, c in poly.terms.items()})
+
+
+def _in_order(factors: list[Factor]) -> Monomial:
+    return tuple(sorted(factors, key=lambda factor: factor[0].key))
 
 
 def renamed_atom(atom: Atom, names: Mapping[Unknown, Unknown]) -> Atom:

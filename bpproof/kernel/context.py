@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import wraps
+from functools import cache, wraps
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 from bpproof.kernel.polynomials import Atom, Poly, Rational
@@ -27,6 +27,11 @@ class Law:
     signs: Signs
 
 
+@cache
+def _levels(first: int, count: int) -> tuple[Unknown, ...]:
+    return tuple([Unknown("index", ("_", level)) for level in range(first, first + count)])
+
+
 def variables(count: int) -> tuple[Unknown, ...]:
     """Names for the variables of a law, which no other index has."""
     return tuple([Unknown("index", ("?", i)) for i in range(count)])
@@ -41,7 +46,7 @@ class Definitions(Protocol):
 
     def partial_derivative(self, context: Context, poly: Poly, place: Atom, of_definition: bool) -> Poly: ...
 
-    def argmax(self, term: terms.Reduce, indices: Mapping[Unknown, Linear]) -> Linear: ...
+    def argmax(self, term: terms.Reduce, index: Callable[[Linear], Linear]) -> Linear: ...
 
 
 class Theory(Protocol):
@@ -85,8 +90,7 @@ class Context:
         return self.memo[facts, cases, depth]
 
     def fresh(self, count: int) -> tuple[Context, tuple[Unknown, ...]]:
-        indices = tuple([Unknown("index", ("_", level)) for level in range(self.depth, self.depth + count)])
-        return self._child(self.facts, self.cases, self.depth + count), indices
+        return self._child(self.facts, self.cases, self.depth + count), _levels(self.depth, count)
 
     def including(self, indices: Iterable[Unknown]) -> Context:
         """A context whose fresh indices differ from these, which came from `fresh`."""

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from math import isfinite
 
 from bpproof.kernel import matrices
@@ -13,17 +14,35 @@ from bpproof.kernel.lowering import Lowering, Notes, slope_of, unwrapped
 from bpproof.kernel.polynomials import ZERO, Atom, Poly, Rational, Unsupported, add, constant, multiply
 from bpproof.kernel.powers import power
 from bpproof.model import terms
-from bpproof.model.integers import Linear, Unknown
+from bpproof.model.integers import Linear, Unknown, integer
 from bpproof.model.network import Clause, Network
 from bpproof.model.statements import Values
 
 Choice = Callable[[Context, Atom], bool]
 
 
+@dataclass(frozen=True)
+class _Outline(Lowering):
+    """Lowers a formula with a variable in place of the part of each subscript that comes from `outer` indices."""
+
+    outer: frozenset[Unknown] = frozenset()
+    offsets: dict[Linear, Linear] = field(default_factory=dict)
+
+    def index(self, context: Context, n: Linear) -> Linear:
+        offset = Linear(tuple([(u, c) for u, c in n.terms if u.free and u.free <= self.outer]), n.constant)
+        if not offset.terms:
+            offset = integer(0)
+        rest = (n - offset).map(lambda u: self._variable(u.linear) if u in self.outer else self.indices.get(u))
+        return rest + self._variable(offset) if offset.terms else rest
+
+    def _variable(self, offset: Linear) -> Linear:
+        return self.offsets.setdefault(offset, variables(len(self.offsets) + 2)[-1].linear)
+
+
 class Definitions:
     def __init__(self, network: Network, root: Context) -> None:
         self.network, self.order, self.root = network, network.order, root
-        self._maxima: dict[tuple[Linear, Linear, Poly], int] = {}
+        self._maxima: dict[tuple[Linear, Linear, int, Poly], int] = {}
         self._uses: dict[str, frozenset[type]] = {}
 
     def lowering(
@@ -84,16 +103,17 @@ class Definitions:
             for clause, rows in self.clauses(context, entry)
         )
 
-    def argmax(self, term: terms.Reduce, indices: Mapping[Unknown, Linear]) -> Linear:
-        """The first index at which the maximum is reached. Formulas that differ by a constant share it."""
-        outer = terms.free_indices(term)
-        *parameters, k = [variable.linear for variable in variables(len(outer) + 1)]
-        values = dict(zip(outer, parameters, strict=True))
-        formula = Lowering({**values, term.over.index: k})(self.root, term.body)
-        formula = Poly({m: c for m, c in formula.terms.items() if any(k.free <= atom.free for atom, _ in m)})
-        low, high = (bound.substitute(values) for bound in (term.over.low, term.over.high))
-        number = self._maxima.setdefault((low, high, formula), len(self._maxima))
-        where = [n.substitute(indices) for n in (term.over.low, term.over.high, *[index.linear for index in outer])]
+    def argmax(self, term: terms.Reduce, index: Callable[[Linear], Linear]) -> Linear:
+        """The first index at which the maximum is reached, as a function of the offsets in the formula's subscripts.
+
+        Formulas that differ only in those offsets, or by a constant, share the function.
+        """
+        (k,), outline = variables(1), _Outline({}, outer=frozenset(terms.free_indices(term)))
+        low, high = (outline.index(self.root, bound) for bound in (term.over.low, term.over.high))
+        formula = outline.at((term.over,), (k.linear,))(self.root, term.body)
+        formula = Poly({m: c for m, c in formula.terms.items() if any(k in atom.free for atom, _ in m)})
+        number = self._maxima.setdefault((low, high, len(outline.offsets), formula), len(self._maxima))
+        where = map(index, (term.over.low, term.over.high, *outline.offsets))
         return Unknown("label", ("argmax", number), tuple(where)).linear
 
     def laws_of_maxima(self, context: Context, poly: Poly) -> Iterator[Law]:
@@ -101,15 +121,15 @@ class Definitions:
         if not self._maxima:
             return
         found = {u: None for atom in poly.walk() for n in atom.indices for u in n.unknowns() if u.free <= poly.free}
-        found |= dict.fromkeys(context.facts.solved)
-        for label in (u for u in found if u.kind == "label" and isinstance(u.name, tuple)):
-            low, high, *where = label.indices
-            *parameters, k = variables(len(where) + 1)
-            formula, values = list(self._maxima)[label.name[1]][2], dict(zip(parameters, where, strict=True))
-            if any(index.name[0] == "?" for index in label.free):
-                continue
-            gap = context.substitute(formula, {**values, k: label.linear}) - context.substitute(formula, values)
-            yield Law((k,), (k.linear - low, high - k.linear), gap, NONNEGATIVE)
+        for label in (u for u in (*found, *context.facts.solved) if u.kind == "label" and isinstance(u.name, tuple)):
+            if all(index.name[0] != "?" for index in label.free):
+                (low, high, *where), formula = label.indices, list(self._maxima)[label.name[1]][-1]
+                k, *parameters = variables(len(where) + 1)
+                values = dict(zip(parameters, where, strict=True))
+                top = context.substitute(formula, {**values, k: label.linear})
+                yield Law(
+                    (k,), (k.linear - low, high - k.linear), top - context.substitute(formula, values), NONNEGATIVE
+                )
 
     # Derivatives
 

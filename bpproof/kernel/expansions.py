@@ -73,7 +73,13 @@ def _geometric(context: Context, atom: Atom) -> Poly | None:
     k, rows = indices[0], rows_of(ranges.atoms)
     ends = {row.coefficient(k): row.solve(k) for row in rows}
     low, high = ends.get(1), ends.get(-1)
-    if len(indices) > 1 or len(rows) != 2 or not low or not high or any(a.kind not in ("power", "exp") for a in body.atoms):
+    if (
+        len(indices) > 1
+        or len(rows) != 2
+        or not low
+        or not high
+        or any(a.kind not in ("power", "exp") for a in body.atoms)
+    ):
         return None
     inner = context.including(indices)
     ratio = inner.substitute(body, {k: k.linear + 1}) * power(inner, body, -1)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from fractions import Fraction
 
 from bpproof.kernel.binders import monomial_role
-from bpproof.kernel.polynomials import GUARDS, ONE, Atom, Factor, Poly, Rational, add, product, spend, tidy
+from bpproof.kernel.polynomials import GUARDS, ONE, Atom, Factor, Poly, Rational, add, multiply, product, spend, tidy
 
 
 def leading(poly: Poly) -> Rational:
@@ -29,6 +29,27 @@ def factored(poly: Poly) -> tuple[Rational, list[tuple[Poly, Rational]]]:
     return c, factors if core == ONE else [*factors, (core, 1)]
 
 
+def repeated(poly: Poly) -> list[tuple[Poly, Rational]]:
+    """`poly` as a product of powers of square-free factors, found by FLINT and checked by multiplying back."""
+    exponents = [e for monomial in poly.terms for _, e in monomial]
+    is_plain = all(atom.kind not in GUARDS for atom in poly.atoms) and all(
+        e.denominator == 1 and 0 < e < 16 for e in exponents
+    )
+    if not is_plain or not 2 < len(poly.terms) <= 64 or max(exponents) < 2:
+        return [(poly, 1)]
+    from flint import fmpq, fmpq_mpoly_ctx
+
+    atoms = poly.atoms
+    terms = {tuple([dict(m).get(a, 0) for a in atoms]): fmpq(c.numerator, c.denominator) for m, c in poly.terms.items()}
+    factors: list[tuple[Poly, Rational]] = []
+    for part, k in fmpq_mpoly_ctx.get(("x", len(atoms))).from_dict(terms).factor_squarefree()[1]:
+        factor = add(
+            [product(zip(atoms, map(int, e), strict=True), Fraction(int(c.p), int(c.q))) for e, c in part.terms()]
+        )
+        factors.append((factor.scaled(1 / Fraction(leading(factor))), int(k)))
+    return factors if multiply([factor ** int(k) for factor, k in factors]) == poly else [(poly, 1)]
+
+
 def _content(poly: Poly) -> list[Factor]:
     """Each atom to its lowest exponent. A denominator stays where it is if a guard may be what keeps it from 0."""
     if any(atom.protects for atom in poly.atoms):
@@ -49,7 +70,8 @@ def cleared(poly: Poly) -> Poly:
     if not lowest:
         return poly
     atom = max(lowest, key=lambda atom: (len(atom.tags), atom.key))
-    return poly * Poly({((atom, -lowest[atom]),): 1})
+    spend(len(poly.terms))
+    return add([product([*monomial, (atom, -lowest[atom])], c) for monomial, c in poly.terms.items()])
 
 
 def quotient(top: Poly, bottom: Poly) -> Poly | None:

@@ -48,7 +48,9 @@ def gathered(context: Context, poly: Poly, anchor: Atom, count: int) -> Gathered
 
 def centring(atom: Atom, indices: Indices) -> dict[Unknown, Linear]:
     """A shift of the indices that takes the offsets out of the atom's subscripts: `h{t-1}` becomes `h{t}`."""
-    shifts = {k: k.linear - n.constant for _, n in reversed(subscripts(atom)) if (k := (n - n.constant).bare) in indices}
+    shifts = {
+        k: k.linear - n.constant for _, n in reversed(subscripts(atom)) if (k := (n - n.constant).bare) in indices
+    }
     return {k: value for k, value in shifts.items() if k and value.constant and atom.kind != "base"}
 
 

@@ -139,7 +139,7 @@ class Genericity:
         arbitrary = {part.name for part in parts if isinstance(part, (terms.Generic, terms.Functional))}
         if not poly.tags <= {"sum", "entry", *[f"${name}" for name in names]} or context.partial(poly):
             return False
-        if any(map(terms.may_be_undefined, bodies)) or not arbitrary.isdisjoint(self.pinned):
+        if not network.risky.isdisjoint(names) or not arbitrary.isdisjoint(self.pinned):
             return False
         for weight in sorted(name for name in names if self.is_unconstrained(name)):
             rest = context.replace(poly, f"${weight}", lambda _, a, e, w=weight: ZERO if a.name == w else None)  # type: ignore[misc]

@@ -133,9 +133,7 @@ class Goal:
     def with_inverses(self) -> Goal:
         """Add `A @ inv(A) = I` and its mirror image, for each matrix that the goal inverts."""
         laws = inverse_laws(self.context, self.poly)
-        return replace(
-            self, equations=(*self.equations, *[Equation(law, "inverse") for law in laws])
-        )
+        return replace(self, equations=(*self.equations, *[Equation(law, "inverse") for law in laws]))
 
     # Splitting
 

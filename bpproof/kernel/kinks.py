@@ -18,6 +18,7 @@ from bpproof.kernel.lowering import Kink, Notes, unwrapped
 from bpproof.kernel.polynomials import BRACKETS, Poly, Unsupported
 from bpproof.kernel.theory import Theory
 from bpproof.model import terms
+from bpproof.model.network import names_in
 
 
 def ties(theory: Theory, sides: Sequence[terms.Term], own: Notes) -> list[Kink]:
@@ -38,12 +39,12 @@ def ties(theory: Theory, sides: Sequence[terms.Term], own: Notes) -> list[Kink]:
 def _differentiated(theory: Theory, sides: Sequence[terms.Term], own: Notes) -> Iterator[list[Kink]]:
     """For each derivative that needs the check, the kinks on its way."""
     network = theory.network
+    if not own.kinks and network.kinked.isdisjoint(names_in(sides)):
+        return
     cone = network.cone(sides)
     bodies = {name: [clause.body for clause in network.clauses[name] if clause.body] for name in cone}
     parts = {name: [part for body in group for part in body.walk()] for name, group in {**bodies, "": sides}.items()}
-    kinked = {name for name, group in parts.items() if any(map(is_kink, group))}
-    if not kinked:
-        return
+    kinked = {name for name, group in parts.items() if any(map(terms.is_kink, group))}
     stopped = any(isinstance(part, terms.Stop) for group in parts.values() for part in group)
 
     def kinks_of(name: str) -> list[Kink]:
@@ -63,12 +64,6 @@ def _differentiated(theory: Theory, sides: Sequence[terms.Term], own: Notes) -> 
                 inline = [kink for kink in kinks_of(name) if kink.site in set(d.body.walk())]
                 named = [kink for each in network.cone([d.body]) if each in moving for kink in kinks_of(each)]
                 yield [kink for kink in (*inline, *named) if not tags.isdisjoint(kink.poly.tags) or not kink.poly]
-
-
-def is_kink(term: terms.Term) -> bool:
-    return isinstance(term, (terms.Larger, terms.ValueTest)) or (
-        isinstance(term, terms.Reduce) and term.operation == "max"
-    )
 
 
 def _argument(kink: Kink) -> Poly:

@@ -37,7 +37,11 @@ def _as_product(context: Context, matrix: Atom) -> tuple[Poly, Poly] | None:
     core, scales = split(factors, lambda atom: {i, j} <= atom.free)
     if core and Poly({core: 1}) != same and (scales or c != 1):
         columns, rows = split(scales, lambda atom: j in atom.free)
-        pair = (product(core + rows, c), Poly({columns: 1}) * same) if columns else (Poly({rows: c}) * same, Poly({core: 1}))
+        pair = (
+            (product(core + rows, c), Poly({columns: 1}) * same)
+            if columns
+            else (Poly({rows: c}) * same, Poly({core: 1}))
+        )
         return _matrix(context, n, pair[0], i, j), _matrix(context, n, pair[1], i, j)
     if not body.atom or body.atom.kind != "sum":
         return None
@@ -67,7 +71,11 @@ def _inverted(context: Context, matrix: Atom) -> tuple[Atom, int] | None:
     indices = context.fresh(2)[1]
     atom, at = opened(matrix, indices).atom, tuple([index.linear for index in indices])
     if atom and atom.kind == "inverse" and atom.args[0].free.isdisjoint(indices) and atom.indices in (at, at[::-1]):
-        return (only(atom.args[0]), 1 if atom.indices == at else -1) if only(atom.args[0]).indices == matrix.indices else None
+        return (
+            (only(atom.args[0]), 1 if atom.indices == at else -1)
+            if only(atom.args[0]).indices == matrix.indices
+            else None
+        )
     return None
 
 
@@ -105,7 +113,9 @@ def simpler_inverse(context: Context, atom: Atom) -> Poly | None:
     if found := _inverted(context, matrix):
         return entry_of(context, found[0], (i, j)[:: found[1]])
     if pair := _as_product(context, matrix):
-        return matrices.over(context, matrix.indices[:1], lambda c, k: inverse(c, pair[1], i, *k) * inverse(c, pair[0], *k, j))
+        return matrices.over(
+            context, matrix.indices[:1], lambda c, k: inverse(c, pair[1], i, *k) * inverse(c, pair[0], *k, j)
+        )
     every = _all_indices(matrix)
     if every is None:
         is_symmetric = matrices.transposed(context, matrix) is matrix
@@ -145,7 +155,9 @@ def _product_of(context: Context, inner: Context, k: Unknown, low: Linear, high:
         return ONE
     if k not in factor.free and not context.partial(factor) and context.generic(factor):
         count = high - low + 1
-        return at_least_zero(context, count) * integer_power(context, factor, count) + at_least_zero(context, -count - 1)
+        return at_least_zero(context, count) * integer_power(context, factor, count) + at_least_zero(
+            context, -count - 1
+        )
     if inner.signs(factor) == POSITIVE:
         return exp(context, matrices.summed(outer, [low], [high], lambda c, index: log(c, at(c, index[0]))))
     return scalar_product(outer, low, high, at)

@@ -254,7 +254,9 @@ class Lowering:
             )
         if any(isinstance(part, terms.Parameter) and part in self.parameters for part in term.walk()):
             raise Unsupported("a maximum over an index, inside a function")
-        return at(context, context.facts.reduce(context.theory.definitions.argmax(term, self.indices)))
+        return at(
+            context, context.facts.reduce(context.theory.definitions.argmax(term, lambda n: self.index(context, n)))
+        )
 
     def _chain(self, context: Context, term: terms.Chain) -> Poly:
         low, high, i, j = self.subscripts(context, None, (term.over.low, term.over.high, term.row, term.column))

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from fractions import Fraction
+from functools import cache
 from math import floor
 from typing import Any
 from weakref import WeakValueDictionary
@@ -18,6 +19,7 @@ Monomial = tuple[Factor, ...]
 
 BRACKETS = frozenset({"ge", "eq"})
 GUARDS = BRACKETS | {"pos", "zero"}
+_IRREGULAR = GUARDS | {"prime", "base"}
 
 
 class Unsupported(Exception):
@@ -130,6 +132,7 @@ class Atom:
         return f"{self.kind}({', '.join(map(str, parts))})"
 
 
+@cache
 def bound_indices(height: int, count: int) -> tuple[Unknown, ...]:
     return tuple([Unknown("index", ("#", height, i)) for i in range(count)])
 
@@ -226,7 +229,12 @@ class Poly:
         if self is ONE or other is ONE:
             return other if self is ONE else self
         spend(len(self.terms) * len(other.terms))
-        return add([product(m + n, a * b) for m, a in self.terms.items() for n, b in other.terms.items()])
+        parts = [
+            product(m + n, a * b) if m and n else Poly({m or n: tidy(a * b)})
+            for m, a in self.terms.items()
+            for n, b in other.terms.items()
+        ]
+        return parts[0] if len(parts) == 1 else add(parts)
 
     def __pow__(self, n: int) -> Poly:
         if n <= 1:
@@ -291,7 +299,9 @@ def product(factors: Iterable[Factor], c: Rational = 1) -> Poly:
     kept: list[Factor] = []
     expanded: list[Poly] = []
     for atom, e in exponents.items():
-        if atom.kind in GUARDS:
+        if atom.kind not in _IRREGULAR:
+            pass
+        elif atom.kind in GUARDS:
             if e < 0:
                 raise Unsupported("a guard in a denominator")
             e = min(e, 1)

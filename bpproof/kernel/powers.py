@@ -8,7 +8,7 @@ from fractions import Fraction
 from sympy import factorint
 
 from bpproof.kernel.context import NEGATIVE, NONNEGATIVE, POSITIVE, Context, remembered
-from bpproof.kernel.factors import factored, leading
+from bpproof.kernel.factors import factored, leading, repeated
 from bpproof.kernel.guards import sign_of, whole
 from bpproof.kernel.polynomials import (
     GUARDS,
@@ -71,7 +71,7 @@ def _nonnegative_parts(context: Context, poly: Poly, absolute: Callable[[Rationa
     c, factors = factored(poly)
     parts: Parts = [] if abs(c) == 1 else [(constant(abs(c)), 1)]
     sign, unknown = 1 if c >= 0 else -1, []
-    for factor, k in factors:
+    for factor, k in [(f, j * k) for whole, k in factors for f, j in (repeated(whole) if k == 1 else [(whole, 1)])]:
         possible = context.signs(factor)
         if (
             k.denominator != 1
@@ -83,7 +83,7 @@ def _nonnegative_parts(context: Context, poly: Poly, absolute: Callable[[Rationa
         elif possible == NEGATIVE and k.denominator == 1:
             parts.append((-factor, k))
             sign *= -1 if k % 2 else 1
-        elif k % 2 == 0 and absolute(k) and (len(factors) == 1 or context.generic(factor)):
+        elif k % 2 == 0 and absolute(k) and (poly == factor ** int(abs(k)) or context.generic(factor)):
             negative = sign_of(context, factor, False).negative
             parts.append((factor * (ONE - negative.scaled(2)), k))
         else:

@@ -7,17 +7,17 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from bpproof.kernel.context import NULL, Context, Law
+from bpproof.kernel.context import NULL, Law
 from bpproof.kernel.goals import Goal, Step, Tactic
 from bpproof.kernel.guards import brackets
-from bpproof.kernel.kinks import is_kink, ties
+from bpproof.kernel.kinks import ties
 from bpproof.kernel.laws import Equation, generalised
 from bpproof.kernel.lowering import Kink, Need, Notes, unwrapped
 from bpproof.kernel.polynomials import Poly, Unsupported, add, multiply
 from bpproof.kernel.theory import Theory
 from bpproof.model import terms
 from bpproof.model.integers import Unknown
-from bpproof.model.network import Identity, indices_of, rows_of
+from bpproof.model.network import Identity, indices_of, names_in, rows_of
 
 MOST_READS_OF_A_NAME = 3
 
@@ -62,7 +62,7 @@ class Problem:
 
     @cached_property
     def notes(self) -> Notes:
-        has_kinks = any(is_kink(part) for side in self.sides for part in side.walk())
+        has_kinks = any(terms.is_kink(part) for side in self.sides for part in side.walk())
         return self._survey() if has_kinks or any(map(terms.may_be_undefined, self.sides)) else Notes()
 
     @cached_property
@@ -70,8 +70,11 @@ class Problem:
         """The names that must be defined for both sides to be. None if the sides need something of their own."""
         if self.theory.unmet(self.notes.needs):
             return None
-        read = {part.name for side in self.sides for part in side.walk() if isinstance(part, terms.Ref)}
-        return frozenset().union(*map(self.theory.unsure, read))
+        return self._unsure_names
+
+    @cached_property
+    def _unsure_names(self) -> frozenset[str]:
+        return frozenset().union(*map(self.theory.unsure, names_in(self.sides)))
 
     def goal(self, lemmas: Sequence[Theorem] = (), in_domain: bool = False) -> Goal:
         """With `in_domain`, what both sides need in order to be defined is assumed."""
@@ -102,7 +105,7 @@ class Problem:
     def _exposed(self) -> Poly:
         """The difference, with names that only stand for a derivative replaced by it."""
         poly, network = self.difference, self.theory.network
-        for name in reversed(network.cone(self.sides)):
+        for name in sorted(names_in(self.sides)):
             if all(isinstance(clause.body, terms.Derivative) for clause in network.clauses[name]):
                 poly = self.theory.definitions.unfolded(self.context, poly, name)
         return poly
@@ -119,7 +122,7 @@ class Problem:
         if not goal.closed or goal.origin is not origin:
             raise Unsupported("the goal is not closed, or belongs to another problem")
         theory = self.theory
-        names = [name for name in theory.network.cone(self.sides) if name in theory.unsure(name)]
+        names = sorted(self._unsure_names, key=theory.network.order.position.__getitem__)
         needs = theory.unmet([*(need for name in names for need in theory.survey(name)[0].needs), *self.notes.needs])
         lemma = None
         if self.unsure is not None and theory is self.shared:

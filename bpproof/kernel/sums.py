@@ -180,7 +180,9 @@ def _anchors(indices: Indices, factors: Monomial) -> dict[Unknown, Linear]:
         return {}
     values = {index: index.linear for index in indices}
     loose = list(indices)
-    for _, written in sorted(found, key=lambda each: (_is_strided(each[1]), each[0], len(each[1].terms), each[1].constant)):
+    for _, written in sorted(
+        found, key=lambda each: (_is_strided(each[1]), each[0], len(each[1].terms), each[1].constant)
+    ):
         n = written.substitute(values)
         for index in loose:
             c = n.coefficient(index)

@@ -149,10 +149,14 @@ class Theory:
 
     def unsure(self, name: str) -> frozenset[str]:
         """The names, among this one and those it is computed from, whose own definitions may be undefined somewhere."""
+        if name not in self.network.risky:
+            return frozenset()
         if name not in self._unsure:
             cone = self.network.order.upstream([name])
             risky = [
-                each for each in cone if any(c.body and terms.may_be_undefined(c.body) for c in self.network.clauses[each])
+                each
+                for each in cone
+                if any(c.body and terms.may_be_undefined(c.body) for c in self.network.clauses[each])
             ]
             self._unsure[name] = frozenset(risky)  # the cautious answer, while the surveys ask this again
             self._unsure[name] = frozenset(each for each in risky if self.unmet(self.survey(each)[0].needs))

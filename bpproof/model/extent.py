@@ -32,7 +32,10 @@ def extent(network: Network, identities: Sequence[Identity], loops: Sequence[Loo
         "any smooth ": [name for name in network.functions if name in called],
         "all values of ": [name for name in (*network.clauses, *network.labels) if name in free or name in unknowns],
         "the given values of ": [name for name in network.clauses if name in given],
-        "": [f"{text(index)} in {text(low)}..{text(high)}".replace(" - ", "-").replace(" + ", "+") for index, low, high in loops],
+        "": [
+            f"{text(index)} in {text(low)}..{text(high)}".replace(" - ", "-").replace(" + ", "+")
+            for index, low, high in loops
+        ],
     }
     listed = [words + ", ".join(names) for words, names in parts.items() if names]
     return "for " + "; ".join(listed) if listed else "for these numbers"

@@ -97,6 +97,7 @@ class Linear:
             self.key = hash((2 * constant, *[(unknown.key, 2 * c) for unknown, c in terms]))
         return self
 
+    @lru_cache(maxsize=1 << 14, typed=True)  # noqa: B019 (bounded, and the same few sums recur all through a proof)
     def __add__(self, other: Linear | int) -> Linear:
         if isinstance(other, int):
             return Linear(self.terms, self.constant + other)
@@ -108,6 +109,7 @@ class Linear:
     def __sub__(self, other: Linear | int) -> Linear:
         return self + -other
 
+    @lru_cache(maxsize=1 << 14, typed=True)  # noqa: B019
     def __mul__(self, other: Linear | int) -> Linear:
         if isinstance(other, int):
             terms = tuple([(unknown, c * other) for unknown, c in self.terms]) if other else ()

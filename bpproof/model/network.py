@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
@@ -12,7 +12,7 @@ from bpproof.model.facts import Facts
 from bpproof.model.integers import Linear, Unknown
 from bpproof.model.order import Order
 from bpproof.model.source import Span
-from bpproof.model.terms import IndexTest, Range, Ref, Term, Test
+from bpproof.model.terms import IndexTest, Range, Ref, Term, Test, is_kink, may_be_undefined
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,13 +126,36 @@ class Network:
     def is_family(self, name: str) -> bool:
         return self.clauses[name][0].members is not None
 
+    @cached_property
+    def kinked(self) -> frozenset[str]:
+        """The names that have a kink in their own definition or upstream of it."""
+        return self.following(lambda body: any(map(is_kink, body.walk())))
+
+    @cached_property
+    def risky(self) -> frozenset[str]:
+        """The names that have a partial operation in their own definition or upstream of it."""
+        return self.following(may_be_undefined)
+
+    def following(self, holds: Callable[[Term], bool]) -> frozenset[str]:
+        """The names with a formula of which this holds, and all that are computed from them."""
+        found: set[str] = set()
+        for stage in self.order.stages:
+            inherited = any(not found.isdisjoint(self.order.reads[name]) for name in stage)
+            if inherited or any(clause.body and holds(clause.body) for name in stage for clause in self.clauses[name]):
+                found.update(stage)
+        return frozenset(found)
+
     def formulas(self, terms: Sequence[Term]) -> list[Term]:
         """The terms, and the definitions of all that they read."""
         return [*terms, *(clause.body for name in self.cone(terms) for clause in self.clauses[name] if clause.body)]
 
     def cone(self, terms: Iterable[Term]) -> list[str]:
         """The names that the terms read, directly or in turn, earliest first."""
-        return self.order.upstream({ref.name for term in terms for ref in term.walk() if isinstance(ref, Ref)})
+        return self.order.upstream(names_in(terms))
+
+
+def names_in(terms: Iterable[Term]) -> set[str]:
+    return {ref.name for term in terms for ref in term.walk() if isinstance(ref, Ref)}
 
 
 def facts_from(facts: Facts, hypotheses: Iterable[Hypothesis]) -> Facts:

@@ -98,15 +98,21 @@ class Subscripts:
             cause = f"the axis of `{name}` changes inside the statement"
             return self.statement.error(cause, binder.symbol, f"write its range: `{name} in 1..n`")
         if binder.is_member:
-            return self.statement.error(f"the member index `{name}` has no range", binder.symbol, f"add `for {name} in 1..L`")
+            return self.statement.error(
+                f"the member index `{name}` has no range", binder.symbol, f"add `for {name} in 1..L`"
+            )
         if binder not in self.free.values() or binder.is_subscript:
             cause = f"the index `{name}` has no range, because it stands alone in no axis"
             where = f"for {name} in 1..n" if binder in self.free.values() else f"sum({name} in 1..n, ...)"
             return self.statement.error(cause, binder.symbol, f"write it out, as in `{where}`")
         if name in FUNCTIONS or name in nodes.WORDS:
-            return self.statement.error(f"unknown name `{name}`", binder.symbol, f"to use the function, write `{name}(...)`")
+            return self.statement.error(
+                f"unknown name `{name}`", binder.symbol, f"to use the function, write `{name}(...)`"
+            )
         if name == "e":
-            return self.statement.error("unknown name `e`", binder.symbol, "write `exp(x)` for e^x, or declare it: `input e`")
+            return self.statement.error(
+                "unknown name `e`", binder.symbol, "write `exp(x)` for e^x, or declare it: `input e`"
+            )
         close = get_close_matches(name, [*network.clauses, *network.sizes, *network.labels], n=1)
         help = f"did you mean `{close[0]}`? If not, " if close else ""
         help += f"declare it (`input {name}`), or give it a range as an index (`for {name} in 1..n`)"

@@ -41,15 +41,16 @@ class Term:
                 if isinstance(part, Term):
                     yield part
 
-    def walk(self) -> Iterator[Term]:
+    @lru_cache(maxsize=1 << 14)  # noqa: B019 (terms are immutable, and the cache is bounded)
+    def walk(self) -> tuple[Term, ...]:
         """This term and all inside it, each once, without following names."""
-        seen, pending = {self}, [self]
+        found, pending = {}, [self]
         while pending:
             term = pending.pop()
-            yield term
-            new = [part for part in dict.fromkeys(term.parts()) if part not in seen]
-            seen.update(new)
-            pending += reversed(new)
+            if term not in found:
+                found[term] = None
+                pending += reversed(list(term.parts()))
+        return tuple(found)
 
 
 @dataclass(frozen=True, eq=False)
@@ -280,6 +281,10 @@ def may_be_undefined(term: Term) -> bool:
 
 def _is_natural(term: Term) -> bool:
     return isinstance(term, Number) and term.value.denominator == 1 and term.value >= 0
+
+
+def is_kink(term: Term) -> bool:
+    return isinstance(term, (Larger, ValueTest)) or (isinstance(term, Reduce) and term.operation == "max")
 
 
 def as_test(term: Term) -> Test:

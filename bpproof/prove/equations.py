@@ -11,7 +11,7 @@ from bpproof.kernel.binders import role
 from bpproof.kernel.definitions import ends
 from bpproof.kernel.goals import Goal
 from bpproof.kernel.laws import Equation
-from bpproof.kernel.polynomials import Atom, Monomial, Rational, Unsupported
+from bpproof.kernel.polynomials import Atom, Monomial, Poly, Rational, Unsupported
 from bpproof.model.order import Order
 
 ROUNDS = 6
@@ -27,7 +27,7 @@ def is_lemma(equation: Equation) -> bool:
     return equation.source == "lemma"
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=4096)
 def head_of(equation: Equation, order: Order) -> Head | None:
     """The factor to solve for: the one that would otherwise be unfolded first."""
     poly = equation.law.poly
@@ -38,9 +38,8 @@ def head_of(equation: Equation, order: Order) -> Head | None:
         main = [(atom, e) for atom, e in monomial if atom.kind not in ("whole", "pi", "prime", "ge")]
         if len(main) == 1 and main[0][1] >= 1 and main[0][1].denominator == 1 and not main[0][0].protects:
             atom, e = main[0]
-            if set(equation.law.variables) <= atom.free and not any(
-                atom in arg.walk() for a in poly.atoms for arg in a.args
-            ):
+            elsewhere = Poly({m: c for m, c in poly.terms.items() if m != monomial and (e == 1 or m != ((atom, 1),))})
+            if set(equation.law.variables) <= atom.free and atom not in elsewhere.walk():
                 candidates.append(((*_urgency(atom, order, subjects, inductive), e), monomial, atom))
     if not candidates:
         return None

@@ -20,6 +20,7 @@ from bpproof.model.integers import Unknown
 from bpproof.model.network import Identity, Network
 from bpproof.model.text import text
 from bpproof.prove.readback import Readback
+from bpproof.prove.shortcuts import subjects
 from bpproof.prove.unfolding import Search
 
 LONGEST_LEFTOVER = 6
@@ -105,7 +106,7 @@ class Prover:
             return NoProof("the formulas are nested too deeply for the kernel", final=True)
         if isinstance(found, NoProof):
             return found
-        self.theorems += found
+        self.theorems += [each for each in found if each.lemma and subjects(each.lemma, each.theory)]
         return self._described(found[0])
 
     def _search(self, problem: Problem, effort: Effort, plain: bool) -> list[Theorem] | NoProof:
@@ -125,7 +126,9 @@ class Prover:
                 return result
         return NoProof(self._leftover(leftovers[0]) if leftovers else OUT_OF_STEPS)
 
-    def _plans(self, problem: Problem, effort: Effort, plain: bool) -> Iterator[Callable[[], Goal | list[Theorem] | None]]:
+    def _plans(
+        self, problem: Problem, effort: Effort, plain: bool
+    ) -> Iterator[Callable[[], Goal | list[Theorem] | None]]:
         search = Search(*_DEPTHS[effort])
         short, forward = replace(search, members=2), replace(search, members=2, forward=True)
         inductions = [] if plain else [([(problem, index)], side) for index, side in _inductions(problem)]

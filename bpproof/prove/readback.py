@@ -104,7 +104,11 @@ class Readback:
         if kind == "inverse":
             return nodes.Entry(nodes.Inverse(*args), *indices)
         if kind == "slot":
-            return nodes.Entry(nodes.Named(f"argument{atom.name}"), *indices) if indices else nodes.Named(f"argument{atom.name}")
+            return (
+                nodes.Entry(nodes.Named(f"argument{atom.name}"), *indices)
+                if indices
+                else nodes.Named(f"argument{atom.name}")
+            )
         function = nodes.Member(sp.Symbol(atom.name), *indices) if indices else sp.Symbol(str(atom.name))
         result = nodes.Call(function, 0, *args[1:])
         for slot, times in next(iter(atom.args[0].terms)) if atom.args else ():

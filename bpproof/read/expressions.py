@@ -22,7 +22,7 @@ _FIXED = {node.word: node for node in nodes.ARITY}
 
 
 def name_of(tree: Any) -> str | None:
-    return normalize("NFC", tree.children[0]) if isinstance(tree, Tree) and tree.data == "name" else None
+    return normalize("NFC", str(tree.children[0])) if isinstance(tree, Tree) and tree.data == "name" else None
 
 
 @dataclass(frozen=True)
