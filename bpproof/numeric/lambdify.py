@@ -99,13 +99,14 @@ class Outputs:
 
     def _checked(self, given: dict[str, Any]) -> Any:
         arguments, prepared = self._arguments(given)
+        is_repeated = prepared.function is not None
         prepared.function = function = prepared.function or self._quickest(arguments)
         results = function(*_unshared(arguments))
         if len(results) < len(self._places):
             return self._packed(prepared.layout, [deepcopy(results[place]) for place in self._places])
         packed = partial(self._packed, prepared.layout)
         keywords = frozenset(given)
-        if keywords not in prepared.shortcuts and keywords <= self._network.clauses.keys():
+        if is_repeated and keywords not in prepared.shortcuts and keywords <= self._network.clauses.keys():
             by_name = dict(zip(self.program.arguments, arguments, strict=True))
             prepared.shortcuts[keywords] = shortcut(given, by_name, function, results, packed)
         self._shortcut = prepared.shortcuts.get(keywords) or self._shortcut

@@ -13,10 +13,9 @@ from operator import mul
 from bpproof.model import terms as T
 from bpproof.model.functions import FUNCTIONS
 from bpproof.model.integers import Linear, Unknown
-from bpproof.model.network import Clause
 from bpproof.model.source import InputError
 from bpproof.model.terms import Range, Term
-from bpproof.numeric import products, slopes
+from bpproof.numeric import patterns, products, slopes
 from bpproof.numeric.code import EMPTY_DICT, RELATIONS, Code, call, infix, subscript
 from bpproof.numeric.fields import MINUS_INFINITY, NOUGHT, UNIT, Axes, Field, constant
 from bpproof.numeric.places import Place
@@ -46,7 +45,7 @@ def _over_axes(axes: Sequence[Range], body: Term, at: Place) -> tuple[Field, Pla
     if not axes:
         return value(body, at), at, ()
     outside, index, _ = at.along(axes[0])
-    if not _needs_loop(axes[0].index, body):
+    if not patterns.needs_loop(axes[0].index, body):
         x, inside, rest = _over_axes(axes[1:], body, outside)
         return x, inside, (index, *rest)
     rows = at.variables.names.new("rows")
@@ -62,25 +61,9 @@ def _over_axes(axes: Sequence[Range], body: Term, at: Place) -> tuple[Field, Pla
     return stack, outside, (index, *renamed.values())
 
 
-def _needs_loop(index: Unknown, body: Term) -> bool:
-    """Whether the index picks members or shapes, which the entries of one array cannot differ in."""
-
-    def picks(term: Term) -> bool:
-        if isinstance(term, T.Functional) and index in T.free_indices(term):
-            return True
-        ranges = term.axes if isinstance(term, T.Array) else (term.over,) if isinstance(term, T.Chain) else ()
-        if isinstance(term, T.Reduce) and index in term.over.low.free | term.over.high.free:
-            ranges = (term.over,) if _needs_loop(term.over.index, term.body) else ()
-        integers = [getattr(term, "member", None), *(end for each in ranges for end in (each.low, each.high))]
-        return any(n is not None and index in n.free for n in integers)
-
-    sizes = [u for n in T.integers_in(body) for u in n.unknowns() if u.kind in ("size", "table")]
-    return any(index in size.free for size in sizes) or any(map(picks, body.walk()))
-
-
 def product(term: Term, at: Place, wide: bool = False) -> Product:
     """`wide` says that a logarithm or a division follows, for which it pays to keep exponentials apart."""
-    if (wide or subtracted_from_one(term)) and (found := _stable(term, at, wide)):
+    if (wide or patterns.subtracted_from_one(term)) and (found := _stable(term, at, wide)):
         return found
     match term:
         case T.Number(number):
@@ -104,7 +87,7 @@ def product(term: Term, at: Place, wide: bool = False) -> Product:
             return product(body, at, wide)
         case T.Where():
             return _where(term, at, wide)
-        case T.Reduce("sum", over, body) if not _needs_loop(over.index, body):
+        case T.Reduce("sum", over, body) if not patterns.needs_loop(over.index, body):
             return _sum(term, at, (), (), wide)
     return Product((_single(term, at),))
 
@@ -157,49 +140,26 @@ def _rounded(number: Fraction) -> float:
 
 
 def _factors(factors: Sequence[Term], at: Place, wide: bool) -> Product:
-    below = {x: product(x, at) for x in factors if isinstance(x, T.Power) and _is_negative(x.exponent)}
+    below = {x: product(x, at) for x in factors if isinstance(x, T.Power) and patterns.is_negative(x.exponent)}
     wide = wide or any(p.exponents for p in below.values())
     for place, x in enumerate(factors):
-        if isinstance(x, T.Add) and factors[1:] and _divides_by_exponential(x, at):
+        if isinstance(x, T.Add) and factors[1:] and patterns.divides_by_exponential(x, at):
             # Multiplied out, so that each term can cancel its own exponential.
             others = (*factors[:place], *factors[place + 1 :])
             return products.added([_factors((part, *others), at, True) for part in x.terms], at, False)
     found = reduce(mul, [below[x] if x in below else product(x, at, wide) for x in factors], Product())
     for x in factors if found.exponents else ():
-        if isinstance(x, T.Where) and isinstance(x.otherwise, T.Number) and not x.otherwise.value:
+        if isinstance(x, T.Where) and patterns.is_zero(x.otherwise):
             found *= Product(exponents=(at.apply("numpy.where", _test(x.test, at), NOUGHT, MINUS_INFINITY),))
     return found
-
-
-def _divides_by_exponential(term: Term, at: Place) -> bool:
-    if isinstance(term, (T.Add, T.Mul)):
-        return any(_divides_by_exponential(part, at) for part in term.parts())
-    if not (isinstance(term, T.Power) and _is_negative(term.exponent)):
-        return False
-    return _is_exponential(_behind(subtracted_from_one(term.base) or term.base, at)[0])
-
-
-def _is_exponential(term: Term | None) -> bool:
-    parts = term.factors if isinstance(term, T.Mul) else (term,)
-    return any(isinstance(x, T.Apply) and x.function in ("exp", "sigmoid") for x in parts)
-
-
-def _is_negative(term: Term) -> bool:
-    return isinstance(term, T.Number) and term.value < 0
 
 
 # Names
 
 
-def _clauses(name: str, member: Linear | None, at: Place) -> list[Clause]:
-    """Those that the member may belong to."""
-    clauses = at.variables.network.clauses[name]
-    return [c for c in clauses if len(clauses) == 1 or not at.facts.excludes(c.covers(member))]
-
-
 def _read(ref: T.Ref, whole: Code, at: Place) -> Field:
     member = None if ref.member is None else at(ref.member)
-    clauses = _clauses(ref.name, member, at)
+    clauses = patterns.clauses_of(ref.name, member, at)
     if not clauses:
         return NOUGHT  # no such member: only a branch that is never chosen can ask for it
 
@@ -224,7 +184,7 @@ def _gradient_of_functional(body: Term, v: T.Ref, at: Place) -> Field:
     """The one derivative that has no formula. The user's callable gives it."""
     network, member = at.variables.network, None if v.member is None else at(v.member)
     inside = at
-    if isinstance(body, T.Ref) and (formula := _definition(body, at)):
+    if isinstance(body, T.Ref) and (formula := patterns.definition(body, at)):
         body, inside = formula
     help = "give the cost a formula, or define a quantity as the functional of plain names: `C = cost(a, y)`"
     obstacle = InputError(
@@ -244,27 +204,10 @@ def _gradient_of_functional(body: Term, v: T.Ref, at: Place) -> Field:
     return total
 
 
-def _definition(ref: T.Ref, at: Place) -> tuple[Term, Place] | None:
-    """The formula for an entry, and the place at which to read it."""
-    member = None if ref.member is None else at(ref.member)
-    clauses = _clauses(ref.name, member, at)
-    if len(clauses) != 1 or clauses[0].body is None:
-        return None
-    integers = [*([] if member is None else [member]), *map(at, ref.indices)]
-    meanings = {each.index: n for each, n in zip(clauses[0].ranges, integers, strict=True)}
-    return clauses[0].body, replace(at, meanings=meanings)
-
-
-def _behind(term: Term, at: Place) -> tuple[Term, Place]:
-    """The formula that a name stands for, if that is an exponential, a sigmoid or a softmax."""
-    found = _definition(term, at) if isinstance(term, T.Ref) else None
-    return found if found and _is_exponential(found[0]) else (term, at)
-
-
 def _stable(term: Term, at: Place, wide: bool) -> Product | None:
     """1 - sigmoid(t) is sigmoid(-t), which keeps its digits, and sigmoid(t) is exp(-softplus(-t))."""
-    complement = subtracted_from_one(term)
-    formula, inside = _behind(complement or term, at)
+    complement = patterns.subtracted_from_one(term)
+    formula, inside = patterns.behind(complement or term, at)
     if isinstance(formula, T.Apply) and formula.function == "sigmoid":
         if not wide and isinstance(complement, T.Ref):
             return Product(divisors=(_read(complement, at.variables.denominators[complement.name], at),))
@@ -276,14 +219,6 @@ def _stable(term: Term, at: Place, wide: bool) -> Product | None:
         return None
     # Names inside are read as they are. Else a deep product of gates would be written out in full.
     return product(formula, inside, wide=not any(isinstance(part, T.Ref) for part in formula.parts()))
-
-
-def subtracted_from_one(term: Term) -> Term | None:
-    for one, other in (term.terms, term.terms[::-1]) if isinstance(term, T.Add) and len(term.terms) == 2 else ():
-        match one, other:
-            case T.Number(1), T.Mul((T.Number(-1), x)):
-                return x
-    return None
 
 
 # Branches
@@ -328,30 +263,41 @@ def _where(term: T.Where, at: Place, wide: bool) -> Product:
 
 def _sum(term: Term, at: Place, indices: Axes, masks: tuple[Field, ...], wide: bool) -> Product:
     """The sum of a term over some open indices, where the masks hold."""
+    if not (masks or wide) and (found := patterns.scattering(term, indices, at)):
+        return _scattered(*found, indices, at)
     match term:
-        case T.Reduce("sum", over, body) if not _needs_loop(over.index, body):
-            inside, index, bounds = at.along(over)
+        case T.Reduce("sum", over, body) if not patterns.needs_loop(over.index, body):
+            inside, index, bounds = _along_summed(over, body, at)
             return _sum(body, inside, (*indices, index), (*masks, *bounds), wide)
-        case T.Where(test, then, T.Number(0)) if _axes_of(test, at):
+        case T.Where(test, then, T.Number(0)) if patterns.axes_of(test, at):
             return _sum(then, at, indices, (*masks, _test(test, at)), wide)
         case T.Power(base, T.Number(2)) if not (wide or masks):
             return products.summed(Product((value(base, at),) * 2), indices, None, at, wide)
-        case T.Add(parts) if _outgrows_its_operands(term, at):
+        case T.Add(parts) if patterns.outgrows_its_operands(term, at):
             return products.added([_sum(part, at, indices, masks, wide) for part in parts], at, wide)
     return products.summed(product(term, at, wide), indices, _all(masks, at) if masks else None, at, wide)
 
 
-def _axes_of(term: Term, at: Place) -> set[Unknown]:
-    return {axis for index in T.free_indices(term) for axis in at(index.linear).free if axis in at.ranges}
+def _along_summed(over: Range, body: Term, at: Place) -> tuple[Place, Unknown, list[Field]]:
+    window = patterns.window(over, body, at)
+    if window is None:
+        return at.along(over)
+    start, length = window
+    inside, index, _ = at.along(Range(over.index, start, start + length - 1))
+    return inside, index, [inside.compare(inside(row), ">=") for row in over.rows]
 
 
-def _outgrows_its_operands(term: Term, at: Place) -> bool:
-    ranks = [len(_axes_of(ref, at)) for ref in term.walk() if isinstance(ref, T.Ref)]
-    return len(_axes_of(term, at)) > max(ranks, default=0)
+def _scattered(index: Unknown, n: Linear, term: Term, summed: Axes, at: Place) -> Product:
+    """Entry `index` of the result is the sum of the terms at which `n` equals it."""
+    position = at.integers(n - at.ranges[index].low)
+    x = products.multiplied(_sum(term, at, tuple(i for i in summed if i not in position.axes), (), False), at)
+    rest = tuple(i for i in x.axes if i not in position.axes)
+    code = call("scattered", at.lengths[index], position.code, at.full(x, position.axes + rest))
+    return Product((at.named(code, (index, *rest)),))
 
 
 def _reduction(operation: str, over: Range, body: Term, at: Place) -> Field:
-    if _needs_loop(over.index, body):
+    if patterns.needs_loop(over.index, body):
         return _accumulated(operation, over, body, at)
     inside, index, masks = at.along(over)
     x = value(body, inside)

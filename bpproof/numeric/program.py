@@ -20,7 +20,8 @@ from bpproof.model.order import Part
 from bpproof.model.terms import Apply, Ref, Term, may_be_undefined
 from bpproof.numeric import runtime, schedule
 from bpproof.numeric.code import EMPTY_DICT, Block, Code, Names, call, infix, lambdified, subscript
-from bpproof.numeric.lowering import array, function_name, subtracted_from_one
+from bpproof.numeric.lowering import array, function_name
+from bpproof.numeric.patterns import subtracted_from_one
 from bpproof.numeric.places import Place, Variables
 
 _TABLE = {

@@ -55,8 +55,15 @@ def over(a: Array, b: Array) -> Array:
     return numpy.where(a == 0, 0.0, a / b)
 
 
+def scattered(length: int, positions: Array, values: Array) -> Array:
+    """Row `i` is the sum of the values at position `i`. Other positions are dropped."""
+    total, inside = numpy.zeros((length, *values.shape[positions.ndim :])), (positions >= 0) & (positions < length)
+    numpy.add.at(total, positions[inside], values[inside])
+    return total
+
+
 def stacked(rows: dict[int, Array]) -> Array:
     return numpy.array(list(rows.values()))
 
 
-HELPERS = (batched_product, finite, inverse, sigmoid_slope, sigmoid_and_denominator, times, over, stacked)
+HELPERS = (batched_product, finite, inverse, sigmoid_slope, sigmoid_and_denominator, times, over, scattered, stacked)

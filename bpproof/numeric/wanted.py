@@ -64,7 +64,7 @@ def _original(name: str, network: Network) -> str:
 
 
 def _extent(clauses: Sequence[Clause]) -> set[Any]:
-    return {(c.members and (c.members.low, c.members.high), c.shape(c.members and c.members.low)) for c in clauses}
+    return {(c.members.low, c.members.high, c.shape(c.members.low)) if c.members else c.shape(None) for c in clauses}
 
 
 def read_all(model: Model, wanted: Wanted | Iterable[Wanted]) -> list[sp.Expr]:
@@ -82,7 +82,7 @@ def read(model: Model, wanted: Wanted) -> sp.Expr:
     from bpproof.read.syntax import Text
 
     network, line = model.network, Text(repr(wanted), 1, f"_ = {wanted}")
-    tables = {
+    tables: dict[str, Iterable[str]] = {
         "quantity": network.clauses,
         "size": network.sizes,
         "function": network.functions,

@@ -15,6 +15,9 @@ from bpproof.model.integers import Unknown, integer
 # Every free size is given here, and C is differentiated in every param.
 AWKWARD = {
     "window to the left": "z[i] = sum(k in i-2..i, where(k >= 1, x[k] * A[i,k], 0))\nC = sum(z^2)",
+    "moving window": "C = sum(i in 1..n, x[i] * sum(k in 1..n, where(0 <= 3*k - 2*i + 1 <= m, A[i,k] * x[k], 0)))",
+    "window in a triangle": "C = sum(i in 1..n, sum(k in 1..i, where(i - 1 <= k <= i + 1, A[i,k] * x[k], 0))^2)",
+    "scatter": "B[v,e] = sum(i, j, kron(v + 1, y[i]) * A[i,j] * A[j,e]) for v in 1..m\nC = sum(v, e, v * B[v,e]^2)",
     "triangle": "z[i] = prod(k in i+1..n, x[k]) + max(k in 1..i, A[i,k])\nC = sum(z * x)",
     "band": "C = sum(i in 1..n, sum(j in max(1, i-1)..min(n, i+1), A[i,j] * x[j])^2)",
     "three deep": "C = sum(i in 1..n, sum(j in 1..i, sum(k in j..i, A[i,k] * A[k,j] * x[j])))",

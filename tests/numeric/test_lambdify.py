@@ -159,7 +159,8 @@ def test_bad_requests(options, message):
     ],
 )
 def test_bad_arguments(f, change, message):
-    f(**point([2, 3, 1]))  # what was checked for good shapes must not excuse these
+    for _ in range(2):  # what was checked for good shapes must not excuse these
+        f(**point([2, 3, 1]))
     with pytest.raises(InputError, match=message):
         f(**point([2, 3, 1]) | change)
 
@@ -281,7 +282,7 @@ def test_two_hundred_layers_written_out():
 def test_a_repeated_call_reads_its_own_values_and_is_still_checked(both_ways):
     model = loads("size n, T\ninput s = 1\nparam x{t}[n] for t in 1..T\nparam w[n]\nC = s * sum(t in 1..T, w @ x{t})")
     f, rng = lambdify(model), np.random.default_rng(0)
-    for n, T, options in [(2, 2, {}), (2, 2, {}), (2, 2, {"s": 3.0}), (2, 2, {"s": 2.0}), (2, 3, {}), (3, 3, {})]:
+    for n, T, options in [(2, 2, {})] * 3 + [(2, 2, {"s": 3.0}), (2, 2, {"s": 2.0}), (2, 3, {})] + [(3, 3, {})] * 3:
         x, w, s = list(rng.random((T, n))), rng.random(n), options.get("s", 1)
         value, gradients = f(x=x, w=w, **options)
         assert value == pytest.approx(s * w @ sum(x))
@@ -296,3 +297,11 @@ def test_a_repeated_call_reads_its_own_values_and_is_still_checked(both_ways):
 def test_the_slope_of_a_saturated_sigmoid_keeps_its_digits(formula, both_ways):
     f = lambdify(loads(f"size n\nparam z[n]\na = sigmoid(z)\nC = sum({formula})"))
     np.testing.assert_allclose(f(z=[-40, 40])[1]["z"], np.exp([-40, -40]), rtol=1e-12)
+
+
+def test_gradients_of_strides_and_embeddings_need_no_table_of_all_pairs():
+    m = 300_000  # such a table would have 10^11 entries
+    strided = loads("size m, K\nparam x[2*m+K-2]\ninput w[K]\nC = sum(i in 1..m, sum(k, w[k] * x[2*i+k-2]))")
+    np.testing.assert_array_equal(lambdify(strided)(x=np.ones(2 * m + 1), w=[1, 2, 4])[1]["x"][:4], [1, 2, 5, 2])
+    embedding = loads("size N, V\nparam E[V]\nindex y[N] in 1..V\nC = sum(i, E[y[i]])")
+    np.testing.assert_array_equal(lambdify(embedding)(E=np.ones(m), y=np.full(m, 2))[1]["E"][:3], [0, m, 0])
