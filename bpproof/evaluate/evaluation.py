@@ -13,6 +13,7 @@ from flint import arb, ctx, fmpq
 from bpproof.evaluate import numbers, smooth
 from bpproof.evaluate.numbers import MINUS_ONE, ONE, ZERO, Dual, Real, Scalar, Undefined, add, multiply, primal, sign
 from bpproof.evaluate.point import Budget, Indices, Point
+from bpproof.evaluate.symmetry import clipped
 from bpproof.evaluate.worlds import ONE_SIDED, OUTSIDE, Frame, World, Worlds
 from bpproof.model import terms
 from bpproof.model.functions import FUNCTIONS
@@ -143,9 +144,13 @@ class Evaluation(Worlds):
         return self._primed(instance, term.order, self._value(term.argument, frame), frame)
 
     def _functional(self, term: terms.Functional, frame: Frame) -> Real:
-        arrays = [self._remembered(self._array, argument, frame) for argument in term.arguments]
-        member = self._member(term, frame), tuple(shape for shape, _ in arrays)
-        entries = [x for _, values in arrays for x in values]
+        member = self._member(term, frame), tuple(self._shape(argument, frame) for argument in term.arguments)
+        entries = []
+        for number, argument in enumerate(term.arguments):
+            for indices, times in self.integers.counted(argument.axes, frame.indices, frame.world.held):
+                at = tuple([indices[axis.index] for axis in argument.axes])
+                place = number, clipped(at) if self.point.symmetry else at
+                entries.append((place, times, self._value(argument.body, frame._replace(indices=indices))))
         self.budget.spend(8 + 4 * len(entries))
         return smooth.surface(lambda *k: self._free((term.name, member, k)), entries)
 
@@ -287,8 +292,11 @@ class Evaluation(Worlds):
             best = self._larger_of(site, best, x, frame)
         return best
 
+    def _shape(self, term: terms.Array, frame: Frame) -> tuple[int, ...]:
+        return tuple(max(self.integers(axis.high, frame.indices), 0) for axis in term.axes)
+
     def _array(self, term: terms.Array, frame: Frame) -> tuple[tuple[int, ...], list[Real]]:
-        shape = tuple(max(self.integers(axis.high, frame.indices), 0) for axis in term.axes)
+        shape = self._shape(term, frame)
         everywhere = self.integers.every(term.axes, frame.indices)
         return shape, [self._value(term.body, frame._replace(indices=indices)) for indices in everywhere]
 

@@ -15,8 +15,8 @@ from bpproof.model.integers import Linear, Unknown
 from bpproof.model.network import Network
 from bpproof.model.terms import Range
 
-Entry = tuple[str, Any, tuple[int, ...]]
-"""(name, member or None, indices). A size has no indices. The indices of an arbitrary function number the coefficients
+Entry = tuple[str, Any, tuple[Any, ...]]
+"""(name, member or None, indices). A size has no indices. The indices of an arbitrary function name the coefficients
 of its instance (see `smooth.py`), and the member of a functional is (member, shapes of the arguments)."""
 Indices = Mapping[Unknown, int]
 
@@ -157,12 +157,19 @@ class Integers:
 
     def every(self, ranges: Sequence[Range], indices: Indices) -> Iterator[Indices]:
         """All values of the indices in the ranges, the last running fastest. Under a symmetry, one of each kind."""
+        return (each for each, _ in self.counted(ranges, indices))
+
+    def counted(
+        self, ranges: Sequence[Range], indices: Indices, held: Sequence[int] = ()
+    ) -> Iterator[tuple[Indices, int]]:
+        """The same, each with the number that it stands for."""
         if not ranges:
-            yield indices
+            yield indices, 1
             return
-        for value, _ in self.run(ranges[0], indices):
+        for value, times in self.run(ranges[0], indices, held):
             self.budget.spend(1)
-            yield from self.every(ranges[1:], {**indices, ranges[0].index: value})
+            for each, more in self.counted(ranges[1:], {**indices, ranges[0].index: value}, held):
+                yield each, times * more
 
 
 def index_names(ranges: Sequence[Range], indices: Indices) -> dict[str, int]:

@@ -89,11 +89,14 @@ def curve(coefficient: Callable[..., Real], t: Real) -> Real:
     return add(result, multiply(height, reciprocal(add(ONE, whole_power(subtract(t, coefficient(CENTRE)), 2)))))
 
 
-def surface(coefficient: Callable[..., Real], xs: Sequence[Real]) -> Real:
-    """An instance of an arbitrary functional: `sum(k, c[1,k] x[k] + c[2,k] x[k]^2) + curve(sum(k, c[0,k] x[k]))`."""
-    ridge, linear, square = ([coefficient(power, k) for k in range(len(xs))] for power in range(3))
-    separate = dot(xs, [add(a, multiply(b, x)) for a, b, x in zip(linear, square, xs, strict=True)])
-    return add(separate, curve(coefficient, dot(ridge, xs)))
+def surface(coefficient: Callable[..., Real], entries: Sequence[tuple[Hashable, int, Real]]) -> Real:
+    """An instance of an arbitrary functional: `sum(k, c[1,k] x[k] + c[2,k] x[k]^2) + curve(sum(k, c[0,k] x[k]))`.
+
+    Each of the `entries` is a place `k`, the number of equal entries that it stands for, and `x[k]`.
+    """
+    totals = [x if times == 1 else multiply(fmpq(times), x) for _, times, x in entries]
+    separate = dot(totals, [add(coefficient(1, k), multiply(coefficient(2, k), x)) for k, _, x in entries])
+    return add(separate, curve(coefficient, dot(totals, [coefficient(0, k) for k, _, _ in entries])))
 
 
 def eliminate(matrix: Matrix) -> tuple[Real, Matrix | None]:

@@ -1,4 +1,4 @@
-"""Long sums in a few steps, at points where each tensor repeats itself.
+"""Long sums in a few steps, at points where each tensor, and the weights of each functional, repeat themselves.
 
 Suppose that an input's entries stay the same once an index passes `VARIED`, and that entry indices are used only as
 whole subscripts and in tests of equality. Cut the integers at every bound of a range and around every fixed subscript.
@@ -56,17 +56,18 @@ def symmetry_of(network: Network, identity: Identity) -> Symmetry | None:
     clauses = [clause for name in network.cone(roots) for clause in network.clauses[name]]
     parts = parts_under(network, roots)
     if any(c.value is not None and c.axes for c in clauses) or any(
-        isinstance(p, (terms.Array, terms.Functional)) for p in parts
+        isinstance(p, (terms.Inverse, terms.Det, terms.Chain)) for p in parts
     ):
         return None
     ranges = [*identity.ranges, *(r for each in hypotheses for r in each.ranges), *(r for c in clauses for r in c.axes)]
     ranges += [part.over for part in parts if isinstance(part, terms.Reduce)]
+    ranges += [axis for part in parts if isinstance(part, terms.Array) for axis in part.axes]
     subscripts = [axis.index.linear for clause in clauses for axis in clause.axes]
     numbers = [bound for each in ranges for bound in (each.low, each.high)]
     numbers += [clause.members.index.linear for clause in clauses if clause.members]
     pairs = []
     for part in parts:
-        if isinstance(part, (terms.Ref, terms.Generic)):
+        if isinstance(part, (terms.Ref, terms.Generic, terms.Functional)):
             numbers += [part.member] if part.member else []
             subscripts += part.indices if isinstance(part, terms.Ref) else ()
         elif isinstance(part, terms.IndexTest) and _compares_two(part):

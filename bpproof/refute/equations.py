@@ -74,7 +74,11 @@ def classical_matrices(values: Changes, random: Random) -> Iterator[Changes]:
 
     Such equations repeat each other and are not linear, so Newton's solution of them could not be certified.
     """
-    matrices = [t for t in tensors_in(values) if all(len(e[2]) >= 2 and max(e[2]) <= LARGEST_MATRIX for e in t)]
+    matrices = [
+        t
+        for t in tensors_in(values)
+        if all(len(e[2]) >= 2 and not isinstance(e[1], tuple) and max(e[2]) <= LARGEST_MATRIX for e in t)
+    ]
     for reflections in (2, 0):
         each = [_orthogonal(matrix, reflections, random) for matrix in matrices]
         if len(each) > 1:

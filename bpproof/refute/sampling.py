@@ -67,7 +67,7 @@ class Sampler:
 
     def value(self, entry: Entry) -> Scalar:
         name, member, indices = entry
-        if self.plain and indices and max(indices) > VARIED and name in self.network.clauses:
+        if self.plain and name in self.network.clauses and max(indices, default=0) > VARIED:
             entry = name, member, ()
         if entry not in self._values:
             self._values[entry] = self._draw(entry) / (100 if entry[2] != indices else 1)

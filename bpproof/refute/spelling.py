@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from itertools import product
 from math import prod
+from typing import Any
 
 from flint import arb, ctx, fmpq
 
@@ -21,7 +21,7 @@ from bpproof.report import Counterexample
 
 LARGEST_WHOLE_TENSOR = 64
 DIGITS = 6
-Coefficients = Mapping[tuple[int, ...], Scalar]
+Coefficients = Mapping[tuple[Any, ...], Scalar]
 
 
 def counterexample_from(goal: Goal, sides: Sides) -> Counterexample:
@@ -32,7 +32,7 @@ def counterexample_from(goal: Goal, sides: Sides) -> Counterexample:
     for tensor in sorted(tensors_in(inputs), key=lambda t: _place(network, next(iter(t)))):
         name, member, _ = next(iter(tensor))
         if name in network.functions:
-            head, body = _instance(name, member, {entry[2]: x for entry, x in tensor.items()})
+            head, body = _instance(name, member, {entry[2]: x for entry, x in tensor.items()}, sides.point)
             functions[head] = body
         else:
             texts = {e[2]: f"{decimal(x, 12)}..." if e in sides.point.roots else exactly(x) for e, x in tensor.items()}
@@ -94,13 +94,17 @@ def _tensor(
     if prod(shape) <= LARGEST_WHOLE_TENSOR:
         return {head: _nested(shape, lambda at: texts.get(clipped(at) if point.symmetry else at, unread), ())}
 
-    def place(at: tuple[int, ...]) -> str:
-        runs = (f"{i}..{n}" if point.symmetry and VARIED < i < n else str(i) for i, n in zip(at, shape, strict=True))
-        return f"{head}[{', '.join(runs)}]"
-
     ((usual, times),) = Counter(texts.values()).most_common(1)
-    listed = {place(at): text for at, text in sorted(texts.items()) if text != usual or times == 1}
+    listed = {
+        _entries(head, at, shape, point): text for at, text in sorted(texts.items()) if text != usual or times == 1
+    }
     return listed if times == 1 else {**listed, f"{head} {'elsewhere' if listed else 'everywhere'}": usual}
+
+
+def _entries(head: str, at: tuple[int, ...], shape: Sequence[int], point: Point) -> str:
+    """One entry, or all that it stands for."""
+    runs = (f"{i}..{n}" if point.symmetry and VARIED < i < n else str(i) for i, n in zip(at, shape, strict=True))
+    return f"{head}[{', '.join(runs)}]" if at else head
 
 
 def _nested(shape: Sequence[int], text: Callable[[tuple[int, ...]], str], at: tuple[int, ...]) -> str:
@@ -109,23 +113,20 @@ def _nested(shape: Sequence[int], text: Callable[[tuple[int, ...]], str], at: tu
     return f"[{', '.join(_nested(shape, text, (*at, k + 1)) for k in range(shape[len(at)]))}]"
 
 
-def _instance(name: str, member: object, c: Coefficients) -> tuple[str, str]:
+def _instance(name: str, member: object, c: Coefficients, point: Point) -> tuple[str, str]:
     """The head and the body of an instance, as `curve` and `surface` compute it."""
     if not isinstance(member, tuple):
         return f"{spelled(name, member if isinstance(member, int) else None)}(t)", _sum(_curve(c, "t"))
     which, shapes = member
     letters = ["uvw"[k] if len(shapes) <= 3 else f"u{k + 1}" for k in range(len(shapes))]
-    xs = [
-        spelled(letter, None, at)
-        for letter, shape in zip(letters, shapes, strict=True)
-        for at in product(*(range(1, n + 1) for n in shape))
-    ]
+    places = sorted(key[1] for key in c if key[0] == 0 and len(key) == 2)
 
     def power(row: int, exponent: str) -> list[tuple[Scalar, str]]:
-        weights = [c[row, k] for k in range(len(xs))]
-        if len(xs) > 4 and len(set(weights)) == 1:
+        weights = [c[row, place] for place in places]
+        if len(places) > 4 and len(set(weights)) == 1:
             return [(weights[0], f"sum({letter}{exponent})") for letter in letters]
-        return [(weight, x + exponent) for weight, x in zip(weights, xs, strict=True)]
+        xs = [_entries(letters[number], at, shapes[number], point) + exponent for number, at in places]
+        return [(weight, f"sum({x})" if ".." in x else x) for weight, x in zip(weights, xs, strict=True)]
 
     arguments = [spelled(letter, None, shape) for letter, shape in zip(letters, shapes, strict=True)]
     body = _sum([*power(1, ""), *power(2, "^2"), *_curve(c, f"({_sum(power(0, ''))})")])

@@ -27,7 +27,9 @@ class Repeating:
     """Supplies the same tensors whether or not the evaluation knows that they repeat."""
 
     def value(self, entry):
-        return fmpq(Random(repr((*entry[:2], clipped(entry[2])))).randint(-99, 99), 10)
+        at = entry[2]
+        at = clipped(at) if entry[0] != "cost" else at if len(at) == 1 else (at[0], at[1][0], clipped(at[1][1]))
+        return fmpq(Random(repr((*entry[:2], at))).randint(-99, 99), 10)
 
     def label(self, entry, low, high):
         return 1 + clipped(entry[2])[0] % VARIED
@@ -42,6 +44,7 @@ def identity_of(formula):
     "formula",
     [
         "d(C, A)",
+        "d(cost(A, z, C), x[i]) + sum(d(d(cost(B), B[i,j]), B))",
         "d(g[i], x[j])",
         "sum(k, g[k] * d(g @ g, B[k,k]) + d(x @ B @ x, B[k,i]))",
         "sum(d(sum(a{2}), W{1}) * W{1}) + d(a{2}[i], a{1}[j])",
@@ -79,7 +82,7 @@ def test_the_cost_does_not_grow_with_the_width():
     "formula",
     [
         "sum(placed)", "sum(k in 1..6, x[k + 1])", "sum(j, sum(k in 1..j, B[j,k]))", "sum(k, where(k > 3, x[k], 0))",
-        "sum(k, kron(k, 4) * x[k])", "sum(given)", "cost(x)", "det(B)", "sum(l in 1..2, x[l] * sum(a{l}))",
+        "sum(k, kron(k, 4) * x[k])", "sum(given)", "det(B)", "sum(l in 1..2, x[l] * sum(a{l}))",
         "sum(k, y[k] * z[k])", "sum(l in 1..2, sum(a{l}) * sum(k, kron(k, l) * x[k]))",
     ],
 )  # fmt: skip
