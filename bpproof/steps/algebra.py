@@ -76,9 +76,10 @@ def _common(terms: Sequence[Formula]) -> Formula:
     for base in tables[0]:
         exponents = [table.get(base, 0) for table in tables]
         if (min(exponents) > 0 or max(exponents) < 0) and all(_can_leave(base, term) for term in terms):
-            factors.append(power(base, min(exponents, key=abs)))
+            factors.append(power(base, min(exponents) if min(exponents) > 0 else max(exponents)))
     coefficients = [term.coefficient for term in terms]
-    scale = abs(coefficients[0]) if len(set(map(abs, coefficients))) == 1 else 1
+    sizes = {max(c, -c) for c in coefficients}
+    scale = sizes.pop() if len(sizes) == 1 else 1
     return multiply(factors, -scale if max(coefficients) < 0 else scale)
 
 

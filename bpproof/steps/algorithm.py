@@ -59,17 +59,23 @@ def _claims(derivation: Derivation, renamed: Mapping[str, str]) -> Iterator[Clai
     for gradient in _named(derivation):
         over = _members(gradient)
         last, before = runs[-1] if runs else (gradient, None)
-        if over and before and head(last.variable) == head(gradient.variable) and not (over.high - over.low).is_zero:
-            if over.high + 1 == before.low or before.high + 1 == over.low:
-                low, high = (over.low, before.high) if over.high + 1 == before.low else (before.low, over.high)
-                over = Loop(over.variable, low, high)
-                runs.pop()
+        if over and before and head(last.variable) == head(gradient.variable) and (joined := _joined(before, over)):
+            over = joined
+            runs.pop()
         runs.append((gradient, over))
     for gradient, over in runs:
         name, quantity = nodes.Named(renamed[head(gradient.by_entry.left).name]), gradient.variable
         left = name(quantity.args[1]) if over else name
         loops = (over,) if over and over.low != over.high else ()
         yield Claim(name=f"{gradient.label}_computed", sides=(left, nodes.D(derivation.of, quantity)), loops=loops)
+
+
+def _joined(first: Loop, second: Loop) -> Loop | None:
+    if second.low == second.high:
+        return None
+    if second.high + 1 == first.low:
+        return second._replace(high=first.high)
+    return second._replace(low=first.low) if first.high + 1 == second.low else None
 
 
 def _members(gradient: Gradient) -> Loop | None:

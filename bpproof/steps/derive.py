@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator
 from difflib import get_close_matches
+from typing import TypeAlias
 
 import sympy as sp
 
@@ -20,7 +21,7 @@ from bpproof.steps.derivation import Derivation
 from bpproof.steps.explicit import differentiable, holds_derivative
 from bpproof.steps.notation import Names, extended, head, with_named_arguments
 
-Quantity = str | sp.Expr
+Quantity: TypeAlias = str | sp.Expr
 
 
 def derive(model: Model, of: Quantity | None = None, wrt: Quantity | Iterable[Quantity] | None = None) -> Derivation:

@@ -30,7 +30,8 @@ def explicit(model: Model, expressions: Iterable[sp.Expr]) -> tuple[Model, list[
 
     An expression is a whole tensor or a scalar. A bare family, also as in `d(C, W)`, gives the name of a family.
     """
-    names, added, results = Names(model), [], []
+    names, results = Names(model), []
+    added: list[Definition] = []
     for e in (sp.sympify(e, strict=True) for e in expressions):
         if e.has(nodes.D, nodes.Partial):
             name = names.new("result")
@@ -73,14 +74,19 @@ def _definitions_of(name: str, e: sp.Expr, model: Model) -> Iterator[Definition]
 
 def _without_derivatives(model: Model, roots: set[str], again: bool = False) -> Model:
     """With `again`, the results will be differentiated in turn."""
+    # What `partial` means depends on how a definition is written, so it is worked out before that is rewritten.
+    for name in reversed(_pending(model, roots)):
+        while (next_model := _Round(model, [name], set(), again).without_partials()) is not model:
+            model = next_model
     final: set[str] = set()
-    while True:
-        network = model.network
-        cone = network.order.upstream(roots & network.clauses.keys())
-        pending = [name for name in cone if name not in final and holds_derivative(network, name)]
-        if not pending:
-            return model
+    while pending := [name for name in _pending(model, roots) if name not in final]:
         model = _Round(model, pending, final, again).next_model()
+    return model
+
+
+def _pending(model: Model, roots: set[str]) -> list[str]:
+    network = model.network
+    return [name for name in network.order.upstream(roots & network.clauses.keys()) if holds_derivative(network, name)]
 
 
 class _Round:
@@ -88,7 +94,7 @@ class _Round:
 
     def __init__(self, model: Model, pending: Sequence[str], final: set[str], again: bool) -> None:
         self.model, self.network, self.final, self.again, self.first = model, model.network, final, again, pending[0]
-        self.definitions, self.names = Definitions(model.network), Names(model)
+        self.definitions = Definitions(model.network)
         clauses = [clause for name in pending for clause in self.network.clauses[name] if clause.body]
         self.bodies = {clause: self._body(clause) for clause in clauses}
         self.aliases: dict[Formula, Definition] = {}
@@ -100,6 +106,10 @@ class _Round:
     def _slopes(self, name: str | None = None) -> list[Formula]:
         bodies = [body for clause, body in self.bodies.items() if name in (None, clause.name)]
         return [part for body in bodies for part in body.walk() if part.kind == "slope"]
+
+    def without_partials(self) -> Model:
+        changed = self._rewritten(lambda context, e: self._forwards(context, e) if e.head == "partial" else e)
+        return _replaced(self.model, self._checked(self.model, changed)) if changed else self.model
 
     def next_model(self) -> Model:
         for e in self._slopes(self.first):
@@ -114,10 +124,9 @@ class _Round:
 
     def _rewritten(self, rewrite: Rewrite, name: str | None = None) -> dict[Clause, Formula]:
         def innermost_first(context: Context, e: Formula) -> Formula:
-            u = context.replaced(e.args[0], "slope", innermost_first)
-            # `partial` holds an inner derivative fixed, as it does a name, but not the formula for one.
-            is_held = e.head == "partial" and rewrite == self._forwards
-            return rewrite(context, e) if u is e.args[0] or is_held else slope(e.head, u, e.args[1])
+            # `partial` holds an inner derivative fixed, but would not hold the formula for one.
+            u = e.args[0] if e.head == "partial" else context.replaced(e.args[0], "slope", innermost_first)
+            return rewrite(context, e) if u is e.args[0] else slope(e.head, u, e.args[1])
 
         found = {}
         for clause, body in self.bodies.items():
@@ -129,7 +138,7 @@ class _Round:
 
     def _checked(self, model: Model, bodies: Mapping[Clause, Formula]) -> dict[Statement, Definition]:
         """New definitions, each of which the kernel has shown to agree with the old one."""
-        letters, prover, found = Letters(model), Prover(model.network), {}
+        letters, prover, found = Letters(model), Prover(model.network), dict[Statement, Definition]()
         for clause, body in bodies.items():
             new = found[clause.statement] = letters.definition(clause.name, run_of(clause), body)
             name = nodes.Named(new.name) if new.member is None else nodes.Named(new.name)(new.member)
@@ -146,7 +155,7 @@ class _Round:
         asked = [e for e in self._slopes() if _is_of_a_name(e) and e.args[0].head[0] == target]
         variables = dict.fromkeys(e.args[1].head[0] for e in asked)
         parts = [Part(name, n) for name in variables for n in range(len(self.network.clauses[name]))]
-        found = derivation(self.model, target, parts, Style(steps=False, folding=self._may_fold(target)))
+        found = derivation(self.model, target, parts, Style(steps=False, folding=self._may_fold()))
         names = gradient_names(found)
 
         def named(_: Context, e: Formula) -> Formula:
@@ -160,15 +169,15 @@ class _Round:
         order, changed = self.network.order, {new.name for new in rewritten.values()}
         return _pairs_apart(model, changed.union(names.values(), *map(order.downstream, changed)))
 
-    def _may_fold(self, target: str) -> bool:
+    def _may_fold(self) -> bool:
         """`a * (1 - a)` has the value of `sigmoid'(z)`, but not its derivative in `a`. So too with assumptions."""
         order = self.network.order
         holders = {clause.name for clause in self.bodies}
         assumed = self.network.cone(test for each in self.network.hypotheses for test in each.tests)
         for u, v in (e.args for e in self._slopes()):
-            if "slope" in u.kinds or not holders.isdisjoint(order.upstream(u.names)):
-                if v.head[0] in assumed or any(clause.body for clause in self.network.clauses[v.head[0]]):
-                    return False
+            is_tied = v.head[0] in assumed or any(clause.body for clause in self.network.clauses[v.head[0]])
+            if is_tied and ("slope" in u.kinds or not holders.isdisjoint(order.upstream(u.names))):
+                return False
         return not self.again
 
     # From a formula to the names that it reads
@@ -188,7 +197,7 @@ class _Round:
         if whole not in self.aliases:
             speller = Letters(self.model).speller
             body = nodes.Named(u.head[0])(speller.integer(u.indices[0])) if u.kind == "entry" else speller(u)
-            self.aliases[whole] = Definition(name=self.names.new("target"), body=body)
+            self.aliases[whole] = Definition(name=Names(extended(self.model, self.aliases.values())).new("target"), body=body)
         return entry(self.aliases[whole].name, None, u.subscripts if u.kind == "entry" else ())
 
     def _change(self, context: Context, u: Formula, v: Formula, depth: int | None) -> Formula:

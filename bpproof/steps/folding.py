@@ -109,7 +109,7 @@ class Folder:
 
     def shortened(self, context: Context, e: Formula) -> tuple[Formula, list[str]]:
         """Take the move that shortens the formula most, until none does. Also gives the sources of the moves."""
-        e, sources = tidied(context, e), []
+        e, sources = tidied(context, e), list[str]()
         while True:
             moves = list(self._moves(context, e))
             best, used = min(moves, key=lambda move: move[0].size, default=(e, []))

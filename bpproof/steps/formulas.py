@@ -16,7 +16,7 @@ from bpproof.model.integers import Linear, Unknown, fingerprint, free_in
 from bpproof.model.terms import Range
 
 Rational = int | Fraction
-BINDERS = ("sum", "prod", "largest", "array", "factors")
+BINDERS = ("sum", "prod", "largest", "smallest", "array", "factors")
 
 
 class Formula:
@@ -29,7 +29,7 @@ class Formula:
     | add               |                     |                     | terms                          |
     | mul               | coefficient         |                     | factors                        |
     | power             | exponent            |                     | (base,)                        |
-    | raised, max       |                     |                     | (base, exponent), (a, b)       |
+    | raised, max, min  |                     |                     | (base, exponent), (a, b)       |
     | apply             | (name, primes)      | (member,) if any    | (argument,)                    |
     | guard             | >=, == or !=        | (n,)                | 1 if `n HEAD 0`, else 0        |
     | where             | relation            |                     | (left, right, then, otherwise) |

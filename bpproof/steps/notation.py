@@ -45,6 +45,11 @@ def with_parts(e: sp.Basic, new: Mapping[sp.Basic, sp.Basic]) -> sp.Basic:
     return nodes.unevaluated(e.func, args) if e.is_Add or e.is_Mul or e.is_Pow else e.func(*args)
 
 
+def _expressions(statement: Statement) -> list[sp.Basic]:
+    parts = [getattr(statement, field, None) for field in ("body", "condition")]
+    return [part for part in (*parts, *getattr(statement, "sides", ())) if part is not None]
+
+
 class Names:
     """Hands out names that the model does not use, not even for an index."""
 
@@ -53,9 +58,8 @@ class Names:
             s.name for s in model.statements if isinstance(s, Introduction)
         }
         for statement in model.statements:
-            parts = [getattr(statement, name, None) for name in ("body", "condition")]
-            for part in (*parts, *getattr(statement, "sides", ()), *(loop.variable for loop in statement.loops)):
-                self.taken |= {symbol.name for symbol in part.atoms(sp.Symbol)} if part is not None else set()
+            for part in (*_expressions(statement), *(loop.variable for loop in statement.loops)):
+                self.taken |= {symbol.name for symbol in part.atoms(sp.Symbol)}
 
     def new(self, *wanted: str) -> str:
         name = next(n for n in chain(wanted, (f"{wanted[-1]}_{n}" for n in count(2))) if n not in self.taken)
@@ -69,6 +73,9 @@ def with_named_arguments(model: Model, target: str) -> Model:
     if not any(function.functional for function in network.functions.values()):
         return model
     cone, names, statements = set(network.order.upstream([target])), Names(model), []
+    # A new name would change what `partial` of that definition means.
+    partials = [p for s in model.statements for e in _expressions(s) for p in e.atoms(nodes.Partial)]
+    cone -= {str(head(partial.args[0])) for partial in partials}
     for statement in model.statements:
         if isinstance(statement, Definition) and statement.name in cone:
             statements += _naming_arguments(statement, network, names)

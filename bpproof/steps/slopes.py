@@ -51,13 +51,18 @@ def lift(term: Term, arguments: Mapping[terms.Parameter, Formula] | None = None)
         case terms.Call():
             return _call(term, inner(term.argument), arguments or {})
         case terms.Larger(left, right):
-            return Formula("max", None, (), (inner(left), inner(right)))
+            a, b = inner(left), inner(right)
+            is_min = a.coefficient <= 0 and b.coefficient <= 0  # the index form spells `min` with `max`
+            return -Formula("min", None, (), (-a, -b)) if is_min else Formula("max", None, (), (a, b))
         case terms.Where(terms.IndexTest() as test, then, otherwise):
             return _test(test, True) * inner(then) + _test(test, False) * inner(otherwise)
         case terms.Where(terms.ValueTest(relation, left, right), then, otherwise):
             return where(relation, *map(inner, (left, right, then, otherwise)))
         case terms.Reduce(operation, over, body):
-            return bind("largest" if operation == "max" else operation, over, inner(body))
+            each = inner(body)
+            if operation != "max":
+                return bind(operation, over, each)
+            return -bind("smallest", over, -each) if each.coefficient < 0 else bind("largest", over, each)
         case terms.Array(axes, body):
             result = inner(body)
             for axis in reversed(axes):
@@ -114,8 +119,8 @@ def slopes(context: Context, e: Formula, name: str) -> Slopes:
         return {((), e): ONE}
     if e.kind == "where":
         return _branches(context, e.head, *e.args, name=name)
-    if e.kind == "max":
-        return _branches(context, ">", *e.args, *e.args, name=name)
+    if e.kind in ("max", "min"):
+        return _branches(context, ">", *(e.args if e.kind == "max" else e.args[::-1]), *e.args, name=name)
     result: Slopes = {}
     for inner, ranges, part, rate in _parts(context, e):
         for (own, read), value in slopes(inner, part, name).items():
@@ -144,7 +149,7 @@ _Part = tuple[Context, tuple[Range, ...], Formula, Formula]
 
 
 def _parts(context: Context, e: Formula) -> Iterable[_Part]:
-    if e.kind in ("sum", "prod", "largest"):
+    if e.kind in ("sum", "prod", "largest", "smallest"):
         inner, over, body = context.open(e)
         return [(inner, (over,), body, _rate_in_term(e, over, body))]
     if e.kind in ("functional", "softmax", "inverse", "det"):
@@ -177,7 +182,7 @@ def _rates(e: Formula) -> list[Formula]:
 def _rate_in_term(e: Formula, over: Range, body: Formula) -> Formula:
     if e.kind == "sum":
         return ONE
-    if e.kind == "largest":
+    if e.kind != "prod":
         return where("==", body, e, ONE, ZERO)
     return multiply(_beside(e, over))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from itertools import chain, count
@@ -22,6 +23,7 @@ from bpproof.steps.ordering import factors_in_order, oriented, terms_in_order
 from bpproof.steps.slopes import without_softmax
 
 Axes = tuple[Range, ...]
+_REDUCTIONS = {"sum": nodes.SumOver, "prod": nodes.ProductOver, "largest": nodes.MaxOver, "smallest": nodes.MinOver}
 _RELATIONS = {">": sp.Gt, ">=": sp.Ge, "==": sp.Eq, "!=": sp.Ne, "<": sp.Lt, "<=": sp.Le}
 
 
@@ -120,7 +122,7 @@ class Speller:
             return _stretched(self(e, own), own, axes)
         if e.kind in ("number", "mul", "power", "guard"):
             return self._product(e, axes)
-        if e.kind in ("sum", "prod", "largest"):
+        if e.kind in _REDUCTIONS:
             return self._reduction(e, axes)
         if e.kind in ("softmax", "inverse", "chain"):
             return self._from_matrix(e, axes)
@@ -217,29 +219,34 @@ class Speller:
         _require_apart(integers.free_in(e.indices), axes)
         inner, over, body = self._open(e)
         if self.matrices and e.kind == "sum" and over.low is integers.ONE:
-            try:
+            with suppress(NoMatrixForm):
                 return inner._contraction(body, over, axes)
-            except NoMatrixForm:
-                pass
+        if self.matrices and not axes and (of_all := self._of_all(e)) is not None:
+            return of_all
         if len(axes) > 2 and not any(all(axis.index in f.free for axis in axes) for f in body.factors):
             raise NoMatrixForm  # a batched product with a transpose reads better by entry
         if e.kind == "prod" and len(axes) == 2:
             raise NoMatrixForm  # it would be read as a product of matrices
-        operation = {"sum": nodes.SumOver, "prod": nodes.ProductOver, "largest": nodes.MaxOver}[e.kind]
+        operation = _REDUCTIONS[e.kind]
         is_implied = not self.limits and inner.implies_range(body, over) and "guard" not in body.kinds
         written = inner._product(body, axes, inside=over) if body.kind == "mul" else inner(body, axes)
         return operation(written, *inner.loop(over)[: 1 if is_implied else 3])
 
+    def _of_all(self, e: Formula) -> sp.Expr | None:
+        """A reduction over all the entries of a tensor."""
+        inner, axes, body = self, [], e
+        while body.kind == e.kind and body.indices[0] is integers.ONE and not body.indices[1].free - e.free:
+            inner, axis, body = inner._open(body)
+            axes.append(axis)
+        tensor = inner.whole(body, tuple(axes)) if axes else None
+        return None if tensor is None else _REDUCTIONS[e.kind](tensor)
+
     def _contraction(self, body: Formula, over: Range, axes: Axes) -> sp.Expr:
-        """A sum over an axis, as `@` or as the sum of all entries."""
+        """A sum over an axis, as `@`."""
         if not axes:
-            inner, summed = self, [over]
-            while body.kind == "sum" and body.indices[0] is integers.ONE and over.index not in body.indices[1].free:
-                inner, axis, body = inner._open(body)
-                summed.append(axis)
-            if len(body.factors) == 2 and any(factor.kind == "sum" for factor in body.factors) and len(summed) == 1:
-                return nodes.MatMul(*[self._tensor(factor, (over,)) for factor in body.factors])
-            return nodes.SumOver(inner._tensor(body, tuple(summed)))
+            if len(body.factors) != 2 or all(factor.kind != "sum" for factor in body.factors):
+                raise NoMatrixForm
+            return nodes.MatMul(*[self._tensor(factor, (over,)) for factor in body.factors])
         *batch, last = axes
         right = multiply(factor for factor in body.factors if last.index in factor.free)
         left = multiply(factor for factor in body.factors if last.index not in factor.free)
@@ -257,7 +264,7 @@ class Speller:
         coefficient, factors = oriented(e)
         tests = [f for f in factors if f.kind == "guard" and (f.head != "==" or _is_on_members(f, e))]
         if tests:
-            rest = multiply([f for f in factors if f not in tests], abs(coefficient))
+            rest = multiply([f for f in factors if f not in tests], max(coefficient, -coefficient))
             guarded = nodes.Where(self._condition(tests, axes), self(rest, axes), 0)
             return guarded if coefficient > 0 else nodes.unevaluated(sp.Mul, [sp.S.NegativeOne, guarded])
         below = [power(f, -1) for f in factors if f.as_power[1] < 0]
@@ -309,10 +316,8 @@ class Speller:
             if test.head != ">=":
                 found.append(((0, 0), _RELATIONS[test.head](*self._sides(n, axes), evaluate=False)))
                 continue
-            if others and lower is not None:  # as in `1 <= j - k + 1 <= m`
-                middle = lower + 1
-            else:
-                middle = integers.combine((free or n.terms)[:1], 0) * sign
+            lone = integers.combine((free or n.terms)[:1], 0) * sign
+            middle = lower + 1 if others and lower is not None else lone  # as in `1 <= j - k + 1 <= m`
             value, bound = (self._fixed(m, axes, as_number=True) for m in (middle, middle - n * sign))
             pair = (bound, value) if sign > 0 else (value, bound)
             relation = sp.Ge(value, bound, evaluate=False) if sign > 0 and not others else sp.Le(*pair, evaluate=False)
@@ -360,4 +365,4 @@ def _operation(e: Formula, indices: list[sp.Expr], args: list[sp.Expr]) -> sp.Ex
         return nodes.unevaluated(sp.Pow, args)
     if e.kind in ("pi", "whole"):
         return indices[0] if indices else sp.pi
-    return {"max": nodes.Maximum, "stop": nodes.Stop, "det": nodes.Det}[e.kind](*args)
+    return {"max": nodes.Maximum, "min": nodes.Minimum, "stop": nodes.Stop, "det": nodes.Det}[e.kind](*args)

@@ -58,7 +58,9 @@ def bodies(model):
         (SMALL + "V = W - eta * d(E, W)\nF = sum(sigmoid(V @ x))\n", "d(F, W)"),
         (SMALL + "g = d(E, a)\nh = g * a\n", "partial(h, a)"),
         (STACK, "d(C, W{1})"),
-        (STACK, "d(a{L}, x)"),
+        (SMALL + "h = partial(E, a) * a\n", "partial(h, a)"),
+        (SMALL + "h = d(a * a, z) @ a\n", "partial(h, a) + partial(d(E, a) * a, a)"),
+        (STACK.replace("size L, n", "size L = 3, n"), "d(a{L}, x)"),
         (STACK + "J{l} = d(a{l}, a{l-1}) for l in 1..L\n", "J{L}"),
     ],
 )
