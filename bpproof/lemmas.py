@@ -1,4 +1,4 @@
-"""Guessing the lemmas that a claim needs. Nothing here is trusted: a guess counts only once the kernel has proved it."""
+"""Guessing the lemmas that a claim needs. A guess counts only once the kernel has proved it."""
 
 from __future__ import annotations
 

@@ -12,7 +12,7 @@ Verdict = Literal["proved", "refuted", "unknown", "unread"]
 
 @dataclass(frozen=True)
 class Counterexample:
-    """A certified point at which a claim fails, spelled as in a `.bp` file. Inputs that it does not read are left out."""
+    """A certified point at which a claim fails, spelled as in a `.bp` file. Unread inputs are left out."""
 
     sizes: dict[str, int] = field(default_factory=dict)
     indices: dict[str, int] = field(default_factory=dict)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import traceback
 from collections.abc import Callable
 from dataclasses import replace
 from time import perf_counter
@@ -94,7 +96,7 @@ class Judge:
         return Link(None, "unknown", f"no counterexample was found, and no proof: {outcome.reason}")
 
     def _confirmed(self, identity: Identity, proof: Proof) -> Link:
-        """A claim about nothing is not a theorem. Where the sides can be undefined, the refuter checks the kernel too."""
+        """A claim about nothing is not a theorem. The search for a witness also checks the kernel."""
         witness = search.witness(self.network, identity, proof.always_defined)
         if isinstance(witness, search.NoWitness):
             return Link(None, "unknown", f"the claim may be about nothing: {witness.reason}")
@@ -183,9 +185,16 @@ def verify(model: Model, timeout: float | None = TIMEOUT, progress: Callable[[Re
         start = Span(model.file, 1, 0, 1, 0) if model.file else None
         raise InputError("there is nothing to check", start, "add a line such as `claim NAME: A = B`")
 
-    def work(checked: CheckedClaim) -> Result:
-        with within_limits(checked.claim):
-            return judge.claim(checked, model.file)
+    def work(checked: CheckedClaim) -> Result | Stopped:
+        try:
+            with within_limits(checked.claim):
+                return judge.claim(checked, model.file)
+        except (InputError, MemoryError):
+            raise
+        except Exception as error:  # a fault of ours must not cost the other claims their verdicts
+            if os.environ.get("BPPROOF_DEBUG"):
+                traceback.print_exc()
+            return Stopped(f"internal error: {error!r}; please report this claim")
 
     results = []
     for checked, outcome in zip(claims, limited(work, claims, timeout), strict=True):

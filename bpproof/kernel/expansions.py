@@ -10,7 +10,7 @@ from bpproof.kernel.context import NULL, Context, Law, variables
 from bpproof.kernel.guards import at_least_zero, is_zero, rows_of
 from bpproof.kernel.linear_algebra import simpler_determinant, simpler_inverse, simpler_product
 from bpproof.kernel.lowering import column
-from bpproof.kernel.polynomials import ONE, Atom, Poly, Rational, add
+from bpproof.kernel.polynomials import ONE, Atom, Poly, Rational, add, magnitude
 from bpproof.kernel.powers import apply, power
 from bpproof.kernel.sums import total, within
 from bpproof.model.functions import FUNCTIONS
@@ -33,9 +33,9 @@ def _addition_formula(context: Context, atom: Atom) -> Poly | None:
     if atom.name not in ("sin", "cos"):
         return None
     monomial, c = angle.frozen[0]
-    if len(angle.terms) == 1 and not (c.denominator == 1 and 1 < abs(c) <= LARGEST_MULTIPLE):
+    if len(angle.terms) == 1 and not (c.denominator == 1 and 1 < magnitude(c) <= LARGEST_MULTIPLE):
         return None
-    a = Poly({monomial: c if len(angle.terms) > 1 else c // abs(c)})
+    a = Poly({monomial: c if len(angle.terms) > 1 else c // magnitude(c)})
     (sin_a, cos_a), (sin_b, cos_b) = ([apply(context, f, x) for f in ("sin", "cos")] for x in (a, angle - a))
     return sin_a * cos_b + cos_a * sin_b if atom.name == "sin" else cos_a * cos_b - sin_a * sin_b
 

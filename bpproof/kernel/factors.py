@@ -9,7 +9,7 @@ from bpproof.kernel.polynomials import GUARDS, ONE, Atom, Factor, Poly, Rational
 
 
 def leading(poly: Poly) -> Rational:
-    """The coefficient of the simplest monomial. The choice does not depend on the names of indices, if it can help it."""
+    """The coefficient of the simplest monomial, chosen if possible without regard to the names of indices."""
     return min(poly.frozen, key=lambda term: (len(term[0]), any(a.args for a, _ in term[0]), monomial_role(term[0])))[1]
 
 

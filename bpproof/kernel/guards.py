@@ -79,7 +79,7 @@ def cases(context: Context, guard: Atom) -> Iterator[tuple[Poly, Context]]:
     if guard.kind in BRACKETS:
         n = guard.indices[0]
         for rows in [(n,), (negation(n),)] if guard.kind == "ge" else [(n, -n), (n - 1,), (negation(n),)]:
-            if not context.facts.excludes(rows):
+            if not context.facts.excludes(rows) and not context.under(rows).tight.facts.contradictory:
                 yield brackets(context, rows), context.under(rows).tight
         return
     poly = guard.args[0]

@@ -117,7 +117,9 @@ class Equation:
             most = min(len(self.law.variables), atom.binds - head.binds)
             for kept in (each for count in range(most, 0, -1) for each in combinations(indices, count)):
                 deeper, ranges, parts = regrouped(inner, indices, body, kept)
-                new = deeper.theory.rewrite(deeper, parts, lambda a: a in parts.atoms and names <= a.tags, direct)
+                new = deeper.theory.rewrite(
+                    deeper, parts, {a for a in parts.atoms if names <= a.tags}.__contains__, direct
+                )
                 if new != parts:
                     return power(inner, total(inner, kept, ranges * new), e)
             return None

@@ -114,7 +114,7 @@ def simpler_inverse(context: Context, atom: Atom) -> Poly | None:
         return entry_of(context, found[0], (i, j)[:: found[1]])
     if pair := _as_product(context, matrix):
         return matrices.over(
-            context, matrix.indices[:1], lambda c, k: inverse(c, pair[1], i, *k) * inverse(c, pair[0], *k, j)
+            context, matrix.indices[:1], lambda c, k: inverse(c, pair[1], i, k[0]) * inverse(c, pair[0], k[0], j)
         )
     every = _all_indices(matrix)
     if every is None:

@@ -109,7 +109,7 @@ class Atom:
         kind = self.kind
         self.height = max([atom.height for atom in inner], default=0) + (self.binds > 0)
         self.free = free_in((*self.indices, *inner)).difference(self.bound)
-        self.key = hash((fingerprint((kind, self.name)), *[part.key for part in (*self.indices, *self.args)]))
+        self.key = hash((fingerprint((kind, self.name)), *[n.key for n in self.indices], *[p.key for p in self.args]))
         if kind == "sum":
             inner = [atom for atom in inner if not (atom.kind == "ge" and _is_plain_range(atom.indices[0], self.bound))]
         own = {"entry": f"${self.name}", "place": f"@{self.name}"}.get(kind, "branch" if kind in GUARDS else kind)
@@ -259,6 +259,10 @@ def _bits(c: Rational) -> int:
 def tidy(c: Rational) -> Rational:
     """Plain integers are several times faster than Fractions."""
     return c.numerator if c.denominator == 1 else c
+
+
+def magnitude(c: Rational) -> Rational:
+    return -c if c < 0 else c
 
 
 def constant(c: Rational) -> Poly:

@@ -20,6 +20,7 @@ from bpproof.kernel.polynomials import (
     Unsupported,
     add,
     constant,
+    magnitude,
     multiply,
     product,
     spend,
@@ -69,9 +70,10 @@ def _primes(number: Rational) -> list[tuple[int, int]]:
 def _nonnegative_parts(context: Context, poly: Poly, absolute: Callable[[Rational], bool]) -> tuple[Parts, Poly]:
     """For `poly >= 0`: factors `f >= 0` and a rest, also >= 0, with `poly = rest * prod(f ** k)`."""
     c, factors = factored(poly)
-    parts: Parts = [] if abs(c) == 1 else [(constant(abs(c)), 1)]
+    parts: Parts = [] if magnitude(c) == 1 else [(constant(magnitude(c)), 1)]
     sign, unknown = 1 if c >= 0 else -1, []
-    for factor, k in [(f, j * k) for whole, k in factors for f, j in (repeated(whole) if k == 1 else [(whole, 1)])]:
+    factors = [each for f, e in factors for each in (repeated(f) if e == 1 else [(f, e)])]
+    for factor, k in factors:
         possible = context.signs(factor)
         if (
             k.denominator != 1
@@ -83,7 +85,7 @@ def _nonnegative_parts(context: Context, poly: Poly, absolute: Callable[[Rationa
         elif possible == NEGATIVE and k.denominator == 1:
             parts.append((-factor, k))
             sign *= -1 if k % 2 else 1
-        elif k % 2 == 0 and absolute(k) and (poly == factor ** int(abs(k)) or context.generic(factor)):
+        elif k % 2 == 0 and absolute(k) and (poly == factor ** int(magnitude(k)) or context.generic(factor)):
             negative = sign_of(context, factor, False).negative
             parts.append((factor * (ONE - negative.scaled(2)), k))
         else:
@@ -138,7 +140,7 @@ def integer_power(context: Context, base: Poly, n: Linear) -> Poly:
         factors, c = [(base, 1)], 1
     powers = [(Atom("power", None, (u.linear,), (f,)), tidy(k * m)) for f, k in factors for u, m in n.terms]
     powers += [(Atom("power", None, (u.linear,), (constant(-1),)), m % 2) for u, m in n.terms if c < 0]
-    size = exp(context, whole(n - n.constant) * log(context, constant(abs(c))))
+    size = exp(context, whole(n - n.constant) * log(context, constant(magnitude(c))))
     return product(powers) * size * power(context, base, n.constant)
 
 

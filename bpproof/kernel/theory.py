@@ -26,6 +26,8 @@ MOST_VARIANTS, LARGEST_VARIANT = 8, 60
 class Theory:
     """`hypotheses` are a claim's own, and may mention its `ranges`. The network's hold as well."""
 
+    root: Context
+
     def __init__(
         self, network: Network, hypotheses: Sequence[Hypothesis] = (), ranges: Sequence[terms.Range] = ()
     ) -> None:

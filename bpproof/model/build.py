@@ -141,7 +141,7 @@ def _size(network: Network, size: written.Size) -> SizeDeclaration:
     elif isinstance(size.value, tuple):
         if not members or members.low.terms or (members.high - members.low + 1) is not ONE * len(size.value):
             raise size.error(f"`{size.name}` needs one value for each member, and a fixed number of members")
-        value = table((size.name, members.low.constant, size.value), where[0])
+        value = table((size.name, members.low.constant, size.value), members.index.linear)
     else:
         value = reader.linear(size.value, scope)
     _no_free_indices(reader, members)

@@ -315,7 +315,9 @@ class Elaborator(Subscripts):
             return _negation(self._conjunction(_negation(first), _negation(rest), e, scope))
         tests = self.comparison(e, scope)
         test = tests.at(()) if all(self.is_integer(side, scope) for side in e.args) else None
-        cases = [test.cases(truth) if isinstance(test, terms.IndexTest) else [()] for truth in (True, False)]
+        cases: list[Cases] = [
+            test.cases(truth) if isinstance(test, terms.IndexTest) else [()] for truth in (True, False)
+        ]
         return Condition(tests.shape, lambda i, a, b: terms.Where(terms.as_test(tests.at(i)), a, b), *cases)
 
     def _conjunction(self, p: Condition, q: Condition, node: sp.Basic, scope: Scope) -> Condition:

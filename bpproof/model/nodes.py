@@ -279,7 +279,7 @@ WORDS = (*(node.word for node in ARITY), *REDUCTIONS)
 
 
 def unevaluated(operation: type[sp.Expr], operands: Sequence[sp.Expr]) -> sp.Expr:
-    """Add, Mul or Pow as written. Even with `evaluate=False`, SymPy's constructors drop, cache and inspect their operands."""
+    """Add, Mul or Pow as written. Even with `evaluate=False`, SymPy's constructors drop and cache operands."""
     if len(operands) == 1:
         return operands[0]
     node = sp.Expr.__new__(operation, *operands)

@@ -134,7 +134,7 @@ class Order:
     def downstream(self, name: str) -> frozenset[str]:
         """The names that are computed from this one. It is among them only if it is in a recurrence."""
         if name not in self._downstream:
-            reached, pending = set(), [name]
+            reached, pending = set[str](), [name]
             while pending:
                 new = {part.name for part in self.readers[pending.pop()]} - reached
                 reached |= new

@@ -44,7 +44,7 @@ class Term:
     @lru_cache(maxsize=1 << 14)  # noqa: B019 (terms are immutable, and the cache is bounded)
     def walk(self) -> tuple[Term, ...]:
         """This term and all inside it, each once, without following names."""
-        found, pending = {}, [self]
+        found, pending = dict[Term, None](), [self]
         while pending:
             term = pending.pop()
             if term not in found:

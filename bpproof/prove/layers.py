@@ -37,7 +37,7 @@ def is_summed(atom: Atom) -> bool:
 
 def member_anchors(goal: Goal) -> list[Atom]:
     """Entries of a family that every term sums over, by the member alone."""
-    is_family, found = goal.theory.network.is_family, {}
+    is_family, found = goal.theory.network.is_family, dict[Atom, None]()
     for indices, body in opened_sums(goal.context, goal.poly):
         for atom in (atom for atom in body.walk() if atom.kind == "entry" and is_family(atom.name)):
             own = atom.free.intersection(indices)

@@ -207,13 +207,13 @@ def _claim(read: Expressions, *children: Any) -> list[Statement]:
     for sign in (sign for sign in chain[1:-2:2] if sign == "~"):
         raise read.error("`~` can only be the last link of a claim", sign, "make it two claims")
     rounded = _rounded(read, chain[-1]) if chain[-2] == "~" else None
-    return [
-        statements.Claim(
-            name=read.text.label, sides=tuple(map(read, chain[: -2 if rounded is not None else None : 2])), rounded=rounded,
-            conditions=tuple(read(c) for tail in tails if tail.data == "conditions" for c in tail.children), loops=loops,
-            span=read.text.span, spans=read.spans, side_spans=tuple(map(read.text.span_of, chain[::2])),
-        )
-    ]  # fmt: skip
+    sides = tuple(map(read, chain[: None if rounded is None else -2 : 2]))
+    conditions = tuple(read(c) for tail in tails if tail.data == "conditions" for c in tail.children)
+    claim = statements.Claim(
+        name=read.text.label, sides=sides, rounded=rounded, conditions=conditions, loops=loops,
+        span=read.text.span, spans=read.spans, side_spans=tuple(map(read.text.span_of, chain[::2])),
+    )  # fmt: skip
+    return [claim]
 
 
 def _rounded(read: Expressions, tree: Any) -> nodes.Decimal:
