@@ -229,8 +229,9 @@ class _Writer:
             reason = {
                 "chain rule": f"the chain rule, through {listed}",
                 "differentiate": f"differentiating {definitions}",
-                "both": f"the chain rule and {definitions}",
+                "both": f"the chain rule at {{}}, and {definitions}",
             }[line.move]
+            subjects = (nodes.Named(line.subject.run.name), *subjects) if line.move == "both" else subjects
         return Step(e, reason, subjects, line.names)
 
 

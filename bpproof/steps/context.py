@@ -118,7 +118,7 @@ class Context:
         count = over.high - over.low + 1
         if self.facts.entails(-count):
             return ZERO
-        if over.low is over.high:
+        if over.low is over.high and over.low is not integers.ONE:  # an axis of size 1 keeps its matrix product
             return multiply([*outside, substitute(multiply(inside), {over.index: over.low})], body.coefficient)
         if not inside and self.facts.entails(count):
             return multiply([*outside, formulas.whole(count)], body.coefficient)
@@ -138,8 +138,7 @@ def _solution(ranges: Sequence[Range], body: Formula) -> tuple[Range, Linear] | 
     """An index that has one value only, and that value. One that the other indices do not enter is best."""
     bound = indices_of(ranges)
     equations = [f.indices[0] for f in body.factors if f.kind == "guard" and f.head == "=="]
-    found = [(r, r.low) for r in ranges if r.low is r.high]
-    found += [(r, value) for r in ranges for n in equations if (value := n.solve(r.index)) is not None]
+    found = [(r, value) for r in ranges for n in equations if (value := n.solve(r.index)) is not None]
     found = found or [(r, value) for r in ranges if (value := _in_window(r.index, body)) is not None]
     in_bounds = integers.free_in(end for r in ranges for end in (r.low, r.high))
     usable = [(r, value) for r, value in found if value.free.isdisjoint(bound) or r.index not in in_bounds]

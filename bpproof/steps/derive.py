@@ -19,7 +19,8 @@ from bpproof.model.text import text
 from bpproof.steps.checking import Style, derivation
 from bpproof.steps.derivation import Derivation
 from bpproof.steps.explicit import differentiable, holds_derivative
-from bpproof.steps.notation import Names, extended, head, with_named_arguments
+from bpproof.steps.notation import Names, extended, head
+from bpproof.steps.parts import with_named_arguments, with_named_products
 
 Quantity: TypeAlias = str | sp.Expr
 
@@ -29,6 +30,7 @@ def derive(model: Model, of: Quantity | None = None, wrt: Quantity | Iterable[Qu
 
     By default `of` is the final scalar, and `wrt` every param that it depends on or, if there is none, every input.
     If `of` is a tensor `Y`, the scalar is `sum(dY * Y)` for a new input `dY`, the gradient from above.
+    The argument of a functional, and a softmax inside a matrix product, are given names if they have none.
     """
     given = model.network
     names = [] if wrt is None else [_name_in(given, each) for each in _listed(wrt)]
@@ -38,6 +40,7 @@ def derive(model: Model, of: Quantity | None = None, wrt: Quantity | Iterable[Qu
     if not names:
         raise InputError("there is nothing to differentiate with respect to", help="name a param or an input")
     model = with_named_arguments(differentiable(model, target), target)
+    model = with_named_products(model, target, (nodes.Softmax,))
     parts = [part for name in dict.fromkeys(names) for part in _parts(model.network, name, defaults=wrt is None)]
     return derivation(model, target, parts, Style())
 

@@ -19,7 +19,8 @@ from bpproof.steps.checking import Style, check, derivation
 from bpproof.steps.context import Context, Rewrite
 from bpproof.steps.formulas import ZERO, Formula, add, entry, guards, same, slope, substitute
 from bpproof.steps.graph import Definitions, run_of
-from bpproof.steps.notation import Letters, Names, extended, with_named_arguments, with_statements
+from bpproof.steps.notation import Letters, Names, extended, with_statements
+from bpproof.steps.parts import with_named_arguments, with_named_products
 from bpproof.steps.slopes import slopes
 
 MOST_LAYERS_APART = 12
@@ -150,7 +151,7 @@ class _Round:
     # From the target back to all its variables at once
 
     def _backwards(self, target: str) -> Model:
-        if (model := with_named_arguments(self.model, target)) is not self.model:
+        if (model := with_named_products(with_named_arguments(self.model, target), target)) is not self.model:
             return model
         asked = [e for e in self._slopes() if _is_of_a_name(e) and e.args[0].head[0] == target]
         variables = dict.fromkeys(e.args[1].head[0] for e in asked)
@@ -197,7 +198,8 @@ class _Round:
         if whole not in self.aliases:
             speller = Letters(self.model).speller
             body = nodes.Named(u.head[0])(speller.integer(u.indices[0])) if u.kind == "entry" else speller(u)
-            self.aliases[whole] = Definition(name=Names(extended(self.model, self.aliases.values())).new("target"), body=body)
+            name = Names(extended(self.model, self.aliases.values())).new("target")
+            self.aliases[whole] = Definition(name=name, body=body)
         return entry(self.aliases[whole].name, None, u.subscripts if u.kind == "entry" else ())
 
     def _change(self, context: Context, u: Formula, v: Formula, depth: int | None) -> Formula:

@@ -128,7 +128,15 @@ def _size(e: Formula) -> int:
         return inside + (0 if not e.names else 1 if e.head == -1 else 3)
     if e.kind in ("entry", "slope"):
         return 2
+    if e.kind == "sum" and any(_is_jacobian(factor) for factor in e.args[0].factors):
+        return inside + 12
     return inside + {"number": 1, "pi": 1, "whole": 1, "array": 0}.get(e.kind, 3)
+
+
+def _is_jacobian(e: Formula) -> bool:
+    """Whether it is a bracket with more indices than anything that it reads, and so a large table to compute."""
+    reads = [len(part.free) for part in e.walk() if part.kind in ("entry", "softmax")] if e.kind == "add" else []
+    return len(e.free) > max(reads, default=len(e.free))
 
 
 def _plain(value: Rational) -> Rational:

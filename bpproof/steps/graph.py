@@ -100,8 +100,8 @@ class Definitions:
         if clause.body is None or not isinstance(clause.statement, Definition):
             return lift(clause.entry)
         context = self.root.assume(rows_of(clause.ranges))
-        body = context.settled(lift(clause.body))
-        return with_softmax(context, body) if clause.statement.body.has(nodes.Softmax) else body
+        body = lift(clause.body)
+        return context.settled(with_softmax(context, body) if clause.statement.body.has(nodes.Softmax) else body)
 
     def _rules(self, clause: Clause) -> list[Rule]:
         members = clause.members
@@ -226,6 +226,9 @@ class Graph:
             at = dict(zip(indices_of(reader.axes), self.top.indices, strict=True))
         else:
             for each in reader.ranges:
+                if each is reader.members and each.low is each.high:
+                    at[each.index] = each.low
+                    continue
                 inner, over = inner.fresh(each.low.substitute(at), each.high.substitute(at))
                 ranges.append(over)
                 at[each.index] = over.index.linear

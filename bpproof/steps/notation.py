@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from itertools import chain, count
 
 import sympy as sp
@@ -12,10 +11,9 @@ from bpproof.model import integers, nodes, terms
 from bpproof.model.functions import FUNCTIONS
 from bpproof.model.integers import Linear
 from bpproof.model.model import Model
-from bpproof.model.network import Clause, Network
+from bpproof.model.network import Clause
 from bpproof.model.statements import Definition, Introduction, Statement
 from bpproof.model.terms import Range
-from bpproof.model.text import text
 from bpproof.steps.formulas import Formula
 from bpproof.steps.graph import Run
 from bpproof.steps.spelling import Speller
@@ -45,7 +43,7 @@ def with_parts(e: sp.Basic, new: Mapping[sp.Basic, sp.Basic]) -> sp.Basic:
     return nodes.unevaluated(e.func, args) if e.is_Add or e.is_Mul or e.is_Pow else e.func(*args)
 
 
-def _expressions(statement: Statement) -> list[sp.Basic]:
+def expressions_in(statement: Statement) -> list[sp.Basic]:
     parts = [getattr(statement, field, None) for field in ("body", "condition")]
     return [part for part in (*parts, *getattr(statement, "sides", ())) if part is not None]
 
@@ -58,49 +56,13 @@ class Names:
             s.name for s in model.statements if isinstance(s, Introduction)
         }
         for statement in model.statements:
-            for part in (*_expressions(statement), *(loop.variable for loop in statement.loops)):
+            for part in (*expressions_in(statement), *(loop.variable for loop in statement.loops)):
                 self.taken |= {symbol.name for symbol in part.atoms(sp.Symbol)}
 
     def new(self, *wanted: str) -> str:
         name = next(n for n in chain(wanted, (f"{wanted[-1]}_{n}" for n in count(2))) if n not in self.taken)
         self.taken.add(name)
         return name
-
-
-def with_named_arguments(model: Model, target: str) -> Model:
-    """The slope of an arbitrary functional can be written only as a derivative in a name, so each argument gets one."""
-    network = model.network
-    if not any(function.functional for function in network.functions.values()):
-        return model
-    cone, names, statements = set(network.order.upstream([target])), Names(model), []
-    # A new name would change what `partial` of that definition means.
-    partials = [p for s in model.statements for e in _expressions(s) for p in e.atoms(nodes.Partial)]
-    cone -= {str(head(partial.args[0])) for partial in partials}
-    for statement in model.statements:
-        if isinstance(statement, Definition) and statement.name in cone:
-            statements += _naming_arguments(statement, network, names)
-        else:
-            statements.append(statement)
-    return model if len(statements) == len(model.statements) else with_statements(model, statements)
-
-
-def _naming_arguments(statement: Definition, network: Network, names: Names) -> list[Statement]:
-    added: list[Statement] = []
-
-    def named(argument: sp.Expr) -> sp.Expr:
-        loops = tuple(loop for loop in statement.loops if argument.has(loop.variable))
-        member = statement.member if loops else None
-        indices = {s for s in argument.free_symbols if s.is_integer and s.name not in network.sizes}
-        if isinstance(head(argument), sp.Symbol) or not indices <= {member}:
-            return argument
-        name = nodes.Named(names.new("u", "v", "argument"))
-        added.append(Definition(name=name.name, member=member, body=argument, loops=loops, span=statement.span))
-        return name if member is None else name(member)
-
-    functionals = {name for name, function in network.functions.items() if function.functional}
-    calls = sorted((c for c in statement.body.atoms(nodes.Call) if head(c.args[0]).name in functionals), key=text)
-    new = {call: nodes.Call(*call.args[:2], *map(named, call.args[2:])) for call in calls}
-    return [*added, replace(statement, body=with_parts(statement.body, new))] if added else [statement]
 
 
 class Letters:

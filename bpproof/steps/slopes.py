@@ -149,9 +149,12 @@ _Part = tuple[Context, tuple[Range, ...], Formula, Formula]
 
 
 def _parts(context: Context, e: Formula) -> Iterable[_Part]:
-    if e.kind in ("sum", "prod", "largest", "smallest"):
+    if e.kind in ("sum", "prod"):
         inner, over, body = context.open(e)
-        return [(inner, (over,), body, _rate_in_term(e, over, body))]
+        return [(inner, (over,), body, ONE if e.kind == "sum" else multiply(_beside(e, over)))]
+    if e.kind in ("largest", "smallest"):
+        inner, ranges, body = _entries(context, e, e.kind)
+        return [(inner, ranges, body, where("==", body, e, ONE, ZERO))]
     if e.kind in ("functional", "softmax", "inverse", "det"):
         arrays = [_entries(context, array) for array in e.args]
         return [(inner, axes, body, rate) for inner, axes, body in arrays for rate in _rates_in_array(e, axes)]
@@ -179,23 +182,16 @@ def _rates(e: Formula) -> list[Formula]:
     return [lift(rate, {parameter: x})]
 
 
-def _rate_in_term(e: Formula, over: Range, body: Formula) -> Formula:
-    if e.kind == "sum":
-        return ONE
-    if e.kind != "prod":
-        return where("==", body, e, ONE, ZERO)
-    return multiply(_beside(e, over))
-
-
 def _beside(e: Formula, over: Range) -> tuple[Formula, Formula]:
     """The parts of a product before and after one factor."""
     k = over.index.linear
     return Formula(e.kind, e.head, (over.low, k - 1), e.args), Formula(e.kind, e.head, (k + 1, over.high), e.args)
 
 
-def _entries(context: Context, array: Formula) -> tuple[Context, tuple[Range, ...], Formula]:
+def _entries(context: Context, array: Formula, kind: str = "array") -> tuple[Context, tuple[Range, ...], Formula]:
+    """Open the binders of one kind that a formula starts with."""
     axes = []
-    while array.kind == "array":
+    while array.kind == kind:
         context, axis, array = context.open(array)
         axes.append(axis)
     return context, tuple(axes), array

@@ -83,8 +83,11 @@ class Speller:
             return None
 
     def _tensor(self, e: Formula, axes: Axes) -> sp.Expr:
-        if any(axis.index not in e.free for axis in axes):
-            raise NoMatrixForm
+        own = tuple(axis for axis in axes if axis.index in e.free)
+        if own != axes:
+            if not own or any(axis.high is not integers.ONE for axis in axes if axis not in own):
+                raise NoMatrixForm
+            return nodes.Entry(self._tensor(e, own), *[nodes.COLON if a in own else nodes.NEW_AXIS for a in axes])
         speller = replace(self, matrices=True)
         reads = [p.subscripts for p in e.walk() if p.kind == "entry" and p.free]
         if len(axes) == 2 and e.args and all(each == (axes[1].index.linear, axes[0].index.linear) for each in reads):
@@ -118,7 +121,7 @@ class Speller:
         own = tuple(axis for axis in axes if axis.index in e.free)
         if own != axes and e.kind == "mul" and oriented(e)[0] < 0:
             return nodes.unevaluated(sp.Mul, [sp.S.NegativeOne, self(-e, axes)])
-        if own != axes:
+        if own != axes and sum(any(a.index in f.free for a in own) for f in e.factors if e.kind == "mul") != 1:
             return _stretched(self(e, own), own, axes)
         if e.kind in ("number", "mul", "power", "guard"):
             return self._product(e, axes)
@@ -286,13 +289,15 @@ class Speller:
         return [self._factor(factor, axes) for factor in factors]
 
     def _factor(self, e: Formula, axes: Axes) -> sp.Expr:
+        own = tuple(axis for axis in axes if axis.index in e.free)
+        if own != axes:
+            return _stretched(self._factor(e, own), own, axes)
         if e.kind == "power":
             return nodes.unevaluated(sp.Pow, [self(e.args[0], axes), sp.Rational(e.head.numerator, e.head.denominator)])
         if e.kind != "guard":
             return self(e, axes)
-        own = tuple(axis for axis in axes if axis.index in e.free)
         if len(own) == 2 and own[0].high is own[1].high and e is guard("==", own[0].index.linear - own[1].index.linear):
-            return _stretched(nodes.Eye(self.integer(own[0].high)), own, axes)
+            return nodes.Eye(self.integer(own[0].high))
         return nodes.Kron(*self._sides(e.indices[0], axes))
 
     def _sides(self, n: Linear, axes: Axes) -> tuple[sp.Expr, sp.Expr]:

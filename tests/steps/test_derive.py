@@ -136,6 +136,8 @@ def test_a_changed_network_has_changed_equations(old, new, place, expected):
         ("dense", "delta{l} = sum(m in l+1..L, W{m}.T @ delta{m}) * (1 - a{l}^2) for l in 1..L-1"),
         ("stable_softmax", "d(C, Z[i,k]) = (P[i,k] - kron(k, y[i])) / N"),
         ("max_pooling", "d(C, x[i]) = g[(i+1)//2] * where(x[i] == y[(i+1)//2], 1, 0)"),
+        ("examples_in_columns", "dZ1 = (W2.T @ dZ2) * (1 - A1^2)"),
+        ("backwards_in_time", "delta{t} = (W.T @ delta{t-1}) * (1 - h{t}^2) for t in 2..T"),
         ("functional", "d(C, x) = W.T @ (d(C, u) * (1 - u^2))"),
         (
             "centred_layer_norm",

@@ -57,6 +57,8 @@ def bodies(model):
         (SMALL, "d(d(C, z), y)"),
         (SMALL + "V = W - eta * d(E, W)\nF = sum(sigmoid(V @ x))\n", "d(F, W)"),
         (SMALL + "g = d(E, a)\nh = g * a\n", "partial(h, a)"),
+        (SMALL + "F = sum((softmax(W @ W.T) @ W)^2)\n", "d(F, W)"),
+        (STACK.replace("W{l} @ a{l-1}", "W{l} @ tanh(W{l} @ a{l-1})"), "d(C, W{1})"),
         (STACK, "d(C, W{1})"),
         (SMALL + "h = partial(E, a) * a\n", "partial(h, a)"),
         (SMALL + "h = d(a * a, z) @ a\n", "partial(h, a) + partial(d(E, a) * a, a)"),
@@ -65,11 +67,13 @@ def bodies(model):
     ],
 )
 def test_the_values_agree(source, formula):
-    given = loads(f"{source}out = {formula}")
+    # `h` may be rewritten, which would change what `partial` of it means, so the reference is about a twin.
+    twin = "".join(f"twin{line[1:]}\n" for line in source.splitlines() if line.startswith("h ="))
+    given = loads(f"{source}{twin}out = {formula}\nreference = {formula.replace('(h,', '(twin,')}")
     model, (result,) = explicit(given, [given["out"]])
     network = model.network
     assert not any(holds_derivative(network, name) for name in network.order.upstream([result.name]))
-    claim = Claim(name="", sides=(result, given.statements[-1].body))
+    claim = Claim(name="", sides=(result, given["reference"]))
     identity = model.checked(claim).link(0, 1)
     assert not identity.doubts and counterexample(network, identity, False) is None
 
@@ -90,6 +94,13 @@ def test_cross_entropy_divides_by_no_probability():
     given = loads(SMALL)
     model, _ = explicit(given, [nodes.D(given["C"], given["W"])])
     assert "p - y" in bodies(model) and not any("/" in body for body in bodies(model))
+
+
+def test_nested_products_are_computed_once():
+    given = loads("size n\nparam Q[n,n], K[n,n], V[n,n]\nC = sum((softmax(Q @ K.T) @ V)^2)")
+    model, _ = explicit(given, [nodes.D(given["C"], given[name]) for name in "QKV"])
+    program = " ".join(bodies(model))
+    assert program.count("softmax") == program.count("Q @ K.T") == 1 and "exp" not in program
 
 
 def test_two_layers_of_given_widths():
