@@ -19,9 +19,8 @@ from bpproof.numeric.arguments import Arguments, KeywordError
 from bpproof.numeric.program import Program, generate
 from bpproof.numeric.shortcut import Shortcut, shortcut
 from bpproof.numeric.sizes import Layout
-from bpproof.numeric.wanted import Wanted, named, read, read_all
+from bpproof.numeric.wanted import Wanted, derived, named, read, read_all
 from bpproof.numeric.written_out import written_out
-from bpproof.steps.explicit import holds_derivative
 
 
 def lambdify(
@@ -36,6 +35,8 @@ def lambdify(
     returns a tuple of those instead. Each of these is a name, a SymPy expression, or `.bp` text such as "d(C, z{1})".
     A family goes in and comes out as a list. Raises InputError, as does the function if its arguments do not fit.
     """
+    if not isinstance(model, Model):
+        raise InputError(f"{model!r} is not a model", help="read a file with `bpproof.load`")
     if outputs is None:
         params = [name for name, clauses in model.network.clauses.items() if any(c.role == "param" for c in clauses)]
         variables = [nodes.Named(name) for name in params] if wrt is None else read_all(model, wrt)
@@ -51,10 +52,8 @@ class Outputs:
     def __init__(self, model: Model, expressions: Sequence[sp.Expr], alone: bool = False) -> None:
         self._network, self._names = named(model, expressions)
         self._distinct = distinct = list(dict.fromkeys(self._names))
-        self._derived = {
-            n for n in self._network.clauses if n not in model.network.clauses or holds_derivative(model.network, n)
-        }
-        self.program = generate(self._network, distinct)
+        self._derived = derived(model, expressions, self._network, self._names)
+        self.program = generate(self._network, distinct, self._derived)
         self._places, self._alone = [distinct.index(name) for name in self._names], alone
         # A gradient that is zero reads nothing, but its shape still comes from its variable.
         mentioned = {x.name for e in expressions for x in e.atoms(nodes.Named)} & model.network.clauses.keys()
@@ -68,7 +67,7 @@ class Outputs:
 
     @cached_property
     def _absorbing(self) -> Program:
-        return generate(self._network, self._distinct, self._derived)
+        return generate(self._network, self._distinct, self._derived, absorbing=True)
 
     def _speculating(self, *arguments: Any) -> Sequence[Any]:
         """An entry that no chosen branch reads has the gradient 0, which the chain rule may multiply by NaN."""

@@ -86,7 +86,8 @@ def product(term: Term, at: Place, wide: bool = False) -> Product:
         case T.Stop(body):
             return product(body, at, wide)
         case T.Where():
-            return _where(term, at, wide)
+            ties = patterns.ties(term, at)
+            return _where(term, at, wide) * Product(divisors=(value(*ties),) if ties else ())
         case T.Reduce("sum", over, body) if not patterns.needs_loop(over.index, body):
             return _sum(term, at, (), (), wide)
     return Product((_single(term, at),))
@@ -251,7 +252,7 @@ def _where(term: T.Where, at: Place, wide: bool) -> Product:
     if not mask.axes:
         return Product((at.either(mask.code, *[(p, value(x, p)) for p, x in zip(places, branches, strict=True)]),))
     masks = [mask]
-    while isinstance(then, T.Where) and then.otherwise is term.otherwise:  # an `and`
+    while isinstance(then, T.Where) and then.otherwise is term.otherwise and not patterns.ties(then, at):  # an `and`
         masks, then = [*masks, _test(then.test, at)], then.then
     return products.chosen(
         _all(masks, at) if masks[1:] else mask, product(then, at, wide), product(term.otherwise, at, wide), at, wide
@@ -269,7 +270,7 @@ def _sum(term: Term, at: Place, indices: Axes, masks: tuple[Field, ...], wide: b
         case T.Reduce("sum", over, body) if not patterns.needs_loop(over.index, body):
             inside, index, bounds = _along_summed(over, body, at)
             return _sum(body, inside, (*indices, index), (*masks, *bounds), wide)
-        case T.Where(test, then, T.Number(0)) if patterns.axes_of(test, at):
+        case T.Where(test, then, T.Number(0)) if patterns.axes_of(test, at) and not patterns.ties(term, at):
             return _sum(then, at, indices, (*masks, _test(test, at)), wide)
         case T.Power(base, T.Number(2)) if not (wide or masks):
             return products.summed(Product((value(base, at),) * 2), indices, None, at, wide)

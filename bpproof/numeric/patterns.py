@@ -91,7 +91,8 @@ def window(over: Range, body: Term, at: Place) -> tuple[Linear, Linear] | None:
 
     The gradient of a strided convolution sums over all outputs, of which only a few reach each input.
     """
-    k, rows = over.index, []
+    k = over.index
+    rows: list[Linear] = []
     while isinstance(body, T.Where) and isinstance(body.test, T.IndexTest) and is_zero(body.otherwise):
         cases, body = body.test.cases(True), body.then
         rows += [] if cases[1:] else cases[0]
@@ -125,4 +126,35 @@ def scattering(term: Term, summed: Collection[Unknown], at: Place) -> tuple[Unkn
             n = difference.solve(outer[0]) if len(outer) == 1 and outer[0] not in axes_of(rest, at) else None
             if n and at.varies(n) and any(u.kind == "label" for u in n.unknowns()) and not at.parameters:
                 return outer[0], n, rest
+    return None
+
+
+def _maxima(term: Term, at: Place) -> tuple[list[T.Reduce], Place]:
+    """The maxima that the term is, one directly inside another. The index form spells a minimum with a maximum."""
+    term, at = (definition(term, at) if isinstance(term, T.Ref) else None) or (term, at)
+    found = []
+    while True:
+        match term:
+            case T.Mul((T.Number(-1), inner)):
+                term = inner
+            case T.Reduce("max", _, inner):
+                found.append(term)
+                term = inner
+            case _:
+                return found, at
+
+
+def ties(term: Term, at: Place) -> tuple[Term, Place] | None:
+    """For a gradient's `where(x == max(...), g, 0)`, how many entries reach that maximum, and where to read this.
+
+    Away from kinks that is 1. On them, the entries must share `g`: a flat patch of an image has one maximum, not four.
+    """
+    match term:
+        case T.Where(T.ValueTest("==", left, right), _, T.Number(0)) if at.sharing:
+            (fewer, _), (maxima, there) = sorted((_maxima(x, at) for x in (left, right)), key=lambda x: len(x[0]))
+            if levels := maxima[: len(maxima) - len(fewer)]:
+                count: Term = T.Where(T.ValueTest("==", levels[-1].body, levels[0]), T.ONE, T.ZERO)
+                for level in reversed(levels):
+                    count = T.Reduce("sum", level.over, count)
+                return count, replace(there, sharing=False)
     return None

@@ -56,6 +56,8 @@ class Place(Arrays):
     ranges: Mapping[Unknown, Range] = field(default_factory=dict)
     numbers: Mapping[Unknown, Code] = field(default_factory=dict)
     parameters: Mapping[Parameter, Field] = field(default_factory=dict)
+    sharing: bool = False
+    """Whether `x == max(...)` here is the chain rule's way of saying that the maximum came from `x`."""
 
     def __call__(self, n: Linear) -> Linear:
         return n.substitute(self.meanings)

@@ -17,7 +17,7 @@ from bpproof.model.functions import FUNCTIONS
 from bpproof.model.integers import Linear
 from bpproof.model.network import Clause, Network
 from bpproof.model.order import Part
-from bpproof.model.terms import Apply, Ref, Term, may_be_undefined
+from bpproof.model.terms import Apply, Ref, Term, ValueTest, may_be_undefined
 from bpproof.numeric import runtime, schedule
 from bpproof.numeric.code import EMPTY_DICT, Block, Code, Names, call, infix, lambdified, subscript
 from bpproof.numeric.lowering import array, function_name
@@ -64,8 +64,13 @@ def _namespace() -> dict[str, Any]:
     return namespace
 
 
-def generate(network: Network, results: Sequence[str], absorbing: Container[str] = ()) -> Program:
-    """`results` are distinct names. In the formulas of the names `absorbing`, zero times anything is zero."""
+def generate(
+    network: Network, results: Sequence[str], derived: Container[str] = (), absorbing: bool = False
+) -> Program:
+    """`results` are distinct names, and `derived` those that the chain rule has given their formulas.
+
+    If `absorbing`, zero times anything is zero in these.
+    """
     variables = Variables(network, Names([*_namespace(), "compute"]))
     top = Place(Block(variables.names), {}, variables, network.facts)
     groups = schedule.needed(network, results)
@@ -79,8 +84,13 @@ def generate(network: Network, results: Sequence[str], absorbing: Container[str]
         if network.is_family(name):
             top.block.assign(variables.denominators[name], EMPTY_DICT)
     wanted = set(results)
+    # The author's own tests for equality are carried into the gradients, where they must mean what they say.
+    bodies = [c.body for name, each in network.clauses.items() if name not in derived for c in each if c.body]
+    written = [part for body in bodies for part in body.walk()]
+    sharing = not any(isinstance(part, ValueTest) and part.relation == "==" for part in written)
     for group in groups:
-        _compute(group, wanted, replace(top, absorbing=all(part.name in absorbing for part in group)))
+        is_derived = all(part.name in derived for part in group)
+        _compute(group, wanted, replace(top, absorbing=absorbing and is_derived, sharing=sharing and is_derived))
     returned = [_returned(name, top) for name in results]
     arguments = (*given, *(name for name in variables.symbols if name not in network.clauses))
     function = lambdified([variables[name] for name in arguments], top.block, returned, dict(_namespace()))

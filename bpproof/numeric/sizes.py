@@ -4,13 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, NamedTuple
+
+import sympy as sp
 
 from bpproof.model.elaborate import Elaborator
 from bpproof.model.integers import ZERO, Linear, Unknown, integer
 from bpproof.model.network import Clause, Network
 from bpproof.model.scope import Scope
 from bpproof.model.source import InputError
+from bpproof.model.spelling import integer_expression
 from bpproof.model.tensors import shape_text
 from bpproof.model.terms import IndexTest, Range
 
@@ -76,6 +80,7 @@ def layout(network: Network, given: Mapping[str, Any]) -> Layout:
         for member, item in zip(members, items, strict=True) if name not in network.functions else ():
             reader.add(name, member, item)
     reader.solve()
+    reader.solve_together()
     reader.check()
     return reader.found
 
@@ -122,11 +127,25 @@ class _Reader:
         """Settle each size that is the only unknown in some measure, until no more can be."""
         while True:
             before = len(self.found.sizes)
-            pending = [*self.measures, *self._assumed()]
-            for measure in pending:
+            for measure in chain(self.measures, self._assumed()):
                 self._settle(measure)
             if len(self.found.sizes) == before:
                 return
+
+    def solve_together(self) -> None:
+        """What no single linear measure settles: `n*n`, or `m+K` beside `m+2*K`."""
+        left = [(self.found.reduced(m.size), m) for m in self.measures]
+        left = [(n, m) for n, m in left if n.terms and all(u.kind in ("size", "product") for u in n.unknowns())]
+        symbols = {u: sp.Dummy(integer=True, positive=True) for n, _ in left for u in n.unknowns() if u.kind == "size"}
+        equations = {integer_expression(n, symbols) - m.length for n, m in left}
+        solutions = sp.solve(equations, list(symbols.values()), dict=True) if equations else [{}]
+        if not solutions:
+            found = "; ".join(f"{m.place}, {m.written}, has length {m.length}" for _, m in left)
+            raise InputError(f"no whole sizes fit: {found}")
+        for size, symbol in symbols.items() if len(solutions) == 1 else ():
+            if solutions[0].get(symbol, symbol).is_Integer:
+                self.found.sizes[size], self._sources[size] = integer(int(solutions[0][symbol])), "the shapes together"
+        self.solve()
 
     def _settle(self, measure: Measure) -> None:
         rest = self.found.reduced(measure.size)

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
 from itertools import count
 from typing import Any, TypeAlias
 
 import sympy as sp
 
 from bpproof.model import nodes
+from bpproof.model.functions import FUNCTIONS
 from bpproof.model.model import Model
 from bpproof.model.network import Clause, Network
 from bpproof.model.source import InputError
 from bpproof.model.statements import Assumption, Claim, Statement
 from bpproof.model.terms import Ref
-from bpproof.steps.explicit import explicit
+from bpproof.steps.explicit import explicit, holds_derivative
 
 Wanted: TypeAlias = str | sp.Expr
 
@@ -24,17 +26,26 @@ def named(model: Model, expressions: Sequence[sp.Expr]) -> tuple[Network, list[s
     # A formula that leans on an assumption about values would be wrong, and silently so, for arrays that break it.
     kept = [s for s in model.statements if not isinstance(s, Claim) and not _is_about_values(s, model.network)]
     plain = model if len(kept) + len(model.claims) == len(model.statements) else Model(statements=kept)
-    derived, formulas = explicit(plain, list(expressions))
-    extended = Model(statements=[s for s in derived.statements if not isinstance(s, Claim)])
+    rewritten, formulas = explicit(plain, list(expressions))
+    extended = Model(statements=[s for s in rewritten.statements if not isinstance(s, Claim)])
     taken = {getattr(statement, "name", None) for statement in extended.statements}
     fresh = (name for number in count(1) if (name := f"output_{number}") not in taken)
-    quantities = derived.network.clauses
+    quantities = rewritten.network.clauses
     names = [
         e.name if isinstance(e, sp.Symbol) and e.name in quantities else extended.define(next(fresh), e).name
         for e in formulas
     ]
-    network = (derived if taken.issuperset(names) else extended).network
+    network = (rewritten if taken.issuperset(names) else extended).network
     return network, [_original(name, network) for name in names]
+
+
+def derived(model: Model, expressions: Sequence[sp.Expr], network: Network, names: Sequence[str]) -> set[str]:
+    """The names in `network` whose formulas are the chain rule's, and not the author's or the caller's."""
+    own = {name for name in model.network.clauses if not holds_derivative(model.network, name)}
+    own |= {name for name, e in zip(names, expressions, strict=True) if not e.has(nodes.D, nodes.Partial)} - {
+        *model.network.clauses
+    }
+    return network.clauses.keys() - own
 
 
 def _is_about_values(statement: Statement, network: Network) -> bool:
@@ -72,6 +83,19 @@ def read_all(model: Model, wanted: Wanted | Iterable[Wanted]) -> list[sp.Expr]:
 
 
 def read(model: Model, wanted: Wanted) -> sp.Expr:
+    e, network = _expression(model, wanted), model.network
+    known = [*network.clauses, *network.sizes, *network.labels, *network.functions, *FUNCTIONS]
+    called = {name for call in e.atoms(nodes.Call) for name in call.args[0].free_symbols}
+    for name in sorted({symbol.name for symbol in e.free_symbols - called if symbol.is_Symbol} - {*known}):
+        close = get_close_matches(name, network.clauses, n=1)
+        help = f"did you mean `{close[0]}`?" if close else f"the model has {', '.join(list(network.clauses)[-12:])}"
+        raise InputError(
+            f"unknown name `{name}`", help=help if e.is_Symbol else f"{help}; for all entries, omit `[...]`"
+        )
+    return e
+
+
+def _expression(model: Model, wanted: Wanted) -> sp.Expr:
     if isinstance(wanted, sp.Expr):
         return wanted
     if not isinstance(wanted, str):

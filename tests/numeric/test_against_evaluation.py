@@ -1,16 +1,20 @@
 """Generated code against `evaluate`, which reads the index form entry by entry and differentiates in forward mode."""
 
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
 import pytest
+import sympy as sp
 
-from bpproof import lambdify, loads
+from bpproof import Model, lambdify, library, load, loads
 from bpproof.evaluate.evaluation import Evaluation
 from bpproof.evaluate.numbers import rational
 from bpproof.evaluate.point import Budget, Point
 from bpproof.model import terms
 from bpproof.model.integers import Unknown, integer
+from bpproof.model.nodes import Call, SumOver
+from bpproof.model.statements import Declaration, Definition, Function
 
 # Every free size is given here, and C is differentiated in every param.
 AWKWARD = {
@@ -118,3 +122,17 @@ def test_values(name, n, both_ways):
 def test_gradients(name):
     model = loads(HEAD + AWKWARD[name])
     check_gradients(model, Drawn(model, {"n": 4, "m": 3}))
+
+
+@pytest.mark.parametrize("name", ["conv2d", "group_norm", "lstm", "multi_head_attention", "rotary_embedding"])
+def test_library(name):
+    """Every input is made a param, and an arbitrary cost a given one."""
+    model, statements = load(library.entry(name)), []
+    costs = {s.name for s in model.statements if isinstance(s, Function) and s.functional}
+    for s in model.statements:
+        if isinstance(s, Definition):
+            calls = [call for call in s.body.atoms(Call) if str(call.args[0]) in costs]
+            s = replace(s, body=s.body.xreplace({call: SumOver(sp.sin(call.args[2])) for call in calls}))
+        statements.append(replace(s, role="param") if isinstance(s, Declaration) else s)
+    model = Model(statements=statements)
+    check_gradients(model, Drawn(model, {}, low=0.2))

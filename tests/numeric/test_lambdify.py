@@ -131,6 +131,7 @@ def test_outputs(f):
         ({"outputs": ["__import__('os')"]}, "."),
         ({"outputs": [3j]}, "not a name"),
         ({"outputs": ["C"], "wrt": ["W"]}, "`wrt`"),
+        ({"outputs": ["d(C, b{1}[j])"]}, "`j`.*all entries"),
         ({"wrt": ["V"]}, "`V`"),
     ],
 )
@@ -170,6 +171,19 @@ def test_missing_and_positional_arguments(f):
         f(x=[1])
     with pytest.raises(TypeError, match="by keyword"):
         f([1])
+
+
+def test_sizes_that_only_the_shapes_together_give():
+    f = lambdify(loads("size m, K, n\ninput u[m+K], v[m+2*K], w[n*n]\nC = 100*m + 10*K + n"), outputs="C")
+    assert f(u=np.ones(5), v=np.ones(7), w=np.ones(16)) == 324
+    with pytest.raises(InputError, match="first axis of `w`, n.n, has length 15"):
+        f(u=np.ones(5), v=np.ones(7), w=np.ones(15))
+
+
+def test_an_assumed_equality_of_sizes_is_checked():
+    f = lambdify(loads("size m, n\nassume m = n\ninput u[m], v[n]\nC = u @ v"))
+    with pytest.raises(InputError, match="assumes `m ==? n`, but"):
+        f(u=[1, 2], v=[1])
 
 
 def test_sizes():
@@ -305,3 +319,27 @@ def test_gradients_of_strides_and_embeddings_need_no_table_of_all_pairs():
     np.testing.assert_array_equal(lambdify(strided)(x=np.ones(2 * m + 1), w=[1, 2, 4])[1]["x"][:4], [1, 2, 5, 2])
     embedding = loads("size N, V\nparam E[V]\nindex y[N] in 1..V\nC = sum(i, E[y[i]])")
     np.testing.assert_array_equal(lambdify(embedding)(E=np.ones(m), y=np.full(m, 2))[1]["E"][:3], [0, m, 0])
+
+
+@pytest.mark.parametrize(
+    "pooled",
+    [
+        "C = max(X + b)",
+        "Z = X + b\nC = min(Z)",
+        "Z = X + b\nC = max(i in 1..2*m, min(j in 1..2*m, Z[i,j]))",
+        "Z = X + b\nP[i,j] = max(k in 2*j-1..2*j, Z[i,k]) for j in 1..m\nC = mean(P)",
+        "Z = X + b\nP[i,j] = max(p in 0..1, max(q in 0..1, Z[2*i-p,2*j-q])) for i in 1..m, j in 1..m\nC = mean(P)",
+        "Z = X + b\nC = mean(i, log(exp(max(j, Z[i,j]))))",
+    ],
+)
+def test_tied_maxima_share_their_gradient(pooled, both_ways):
+    f = lambdify(loads(f"size m\ninput X[2*m,2*m]\nparam b\n{pooled}"))
+    for X in (np.zeros((4, 4)), np.tri(4), np.arange(16).reshape(4, 4)):
+        assert f(X=X, b=0.5)[1]["b"] == pytest.approx(1)  # C is b plus a constant, whatever the ties
+
+
+def test_the_authors_own_equality_is_not_shared():
+    model = loads("size n\ninput x[n]\nparam w[n]\nC = sum(where(x == max(x), w, 0))")
+    np.testing.assert_array_equal(lambdify(model)(x=[1, 1, 0], w=[1, 1, 1])[1]["w"], [1, 1, 0])
+    np.testing.assert_array_equal(lambdify(model, outputs="d(C, w)")(x=[1, 1, 0], w=[1, 1, 1]), [1, 1, 0])
+    np.testing.assert_array_equal(lambdify(model, outputs="where(x == max(x), 1, 0)")(x=[1, 1, 0]), [1, 1, 0])
