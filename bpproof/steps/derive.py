@@ -9,6 +9,7 @@ from typing import TypeAlias
 import sympy as sp
 
 from bpproof.model import nodes, terms
+from bpproof.model.build import within_limits
 from bpproof.model.model import Model
 from bpproof.model.network import Network
 from bpproof.model.order import Part
@@ -30,7 +31,7 @@ def derive(model: Model, of: Quantity | None = None, wrt: Quantity | Iterable[Qu
 
     By default `of` is the final scalar, and `wrt` every param that it depends on or, if there is none, every input.
     If `of` is a tensor `Y`, the scalar is `sum(dY * Y)` for a new input `dY`, the gradient from above.
-    The argument of a functional, and a softmax inside a matrix product, are given names if they have none.
+    Parts of a definition get names where the equations need them: see `parts`.
     """
     given = model.network
     names = [] if wrt is None else [_name_in(given, each) for each in _listed(wrt)]
@@ -42,7 +43,8 @@ def derive(model: Model, of: Quantity | None = None, wrt: Quantity | Iterable[Qu
     model = with_named_arguments(differentiable(model, target), target)
     model = with_named_products(model, target, (nodes.Softmax,))
     parts = [part for name in dict.fromkeys(names) for part in _parts(model.network, name, defaults=wrt is None)]
-    return derivation(model, target, parts, Style())
+    with within_limits(model.network.clauses[target][0].statement):
+        return derivation(model, target, parts, Style())
 
 
 def final_scalar(network: Network, variables: Collection[str] = ()) -> sp.Expr:

@@ -9,6 +9,7 @@ from math import inf
 import sympy as sp
 
 from bpproof.model import nodes, terms
+from bpproof.model.build import within_limits
 from bpproof.model.model import Model
 from bpproof.model.network import Clause, Network, indices_of, rows_of
 from bpproof.model.order import Part
@@ -81,7 +82,8 @@ def _without_derivatives(model: Model, roots: set[str], again: bool = False) -> 
             model = next_model
     final: set[str] = set()
     while pending := [name for name in _pending(model, roots) if name not in final]:
-        model = _Round(model, pending, final, again).next_model()
+        with within_limits(model.network.clauses[pending[0]][0].statement):
+            model = _Round(model, pending, final, again).next_model()
     return model
 
 

@@ -68,7 +68,7 @@ class Formula:
             inside = () if kind == "slope" else args
             self.names = frozenset(head[:1] if kind == "entry" else ()).union(*[arg.names for arg in inside])
             self.kinds = frozenset([kind]).union(*[arg.kinds for arg in inside])
-            self.height = max([arg.height for arg in args], default=0) + (kind in BINDERS)
+            self.height = head.name[1] + 1 if kind in BINDERS else max([arg.height for arg in args], default=0)
             self.key = hash((fingerprint((kind, str(head))), *[part.key for part in indices], *[a.key for a in args]))
             self.size = _size(self)
         return self
@@ -264,7 +264,7 @@ def unused_index(taken: frozenset[Unknown]) -> Unknown:
 
 
 def rebuilt(e: Formula, args: Sequence[Formula], indices: tuple[Linear, ...] | None = None) -> Formula:
-    """The same operation, which binds nothing, on other parts."""
+    """The same operation on other parts."""
     indices = e.indices if indices is None else indices
     match e.kind:
         case "add":
@@ -285,11 +285,9 @@ def rebuilt(e: Formula, args: Sequence[Formula], indices: tuple[Linear, ...] | N
 
 
 def substitute(e: Formula, values: Mapping[Unknown, Linear]) -> Formula:
-    """Give free indices other values, all at once."""
+    """Give free indices other values, all at once. No value holds an index that is bound in `e`."""
     if e.free.isdisjoint(values):
         return e
     indices = tuple([n.substitute(values) for n in e.indices])
-    if e.kind not in BINDERS:
-        return rebuilt(e, [substitute(arg, values) for arg in e.args], indices)
-    index = unused_index(e.free | free_in(values.values()))
-    return bind(e.kind, Range(index, *indices), substitute(e.args[0], {**values, e.head: index.linear}))
+    args = [substitute(arg, values) for arg in e.args]
+    return ZERO if e.kind == "sum" and args[0] is ZERO else rebuilt(e, args, indices)

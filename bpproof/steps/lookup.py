@@ -23,8 +23,8 @@ from bpproof.steps.graph import axes_of
 from bpproof.steps.notation import Letters, head
 from bpproof.steps.slopes import lift
 
-LONGEST = 2000
-"""Past this size, gradients from above are left as `d(...)`: written out, they can double with each layer."""
+LONGEST, DEEPEST = 2000, 16
+"""Past this size or nesting of sums, gradients from above are left as `d(...)`: written out, they can double with each layer."""
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class _Equations:
     def written_out(self, context: Context, e: Formula) -> Formula:
         while True:
             longer = context.replaced(e, "entry", self._one_step)
-            if longer is e or longer.size > LONGEST:
+            if longer is e or longer.size > LONGEST or longer.height > DEEPEST:
                 return context.replaced(e, "entry", lambda _, read: self._as_derivative(read))
             e = longer
 

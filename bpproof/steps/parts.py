@@ -14,6 +14,8 @@ from bpproof.model.statements import Definition, Statement
 from bpproof.model.text import text
 from bpproof.steps.notation import Names, expressions_in, head, with_parts, with_statements
 
+MOST_PRODUCTS = 4
+
 Choice = Callable[[sp.Expr], list[sp.Expr]]
 """The parts of a formula that are to have names, inner ones first."""
 
@@ -30,12 +32,15 @@ def with_named_arguments(model: Model, target: str) -> Model:
 
 
 def with_named_products(model: Model, target: str, inner: tuple[type, ...] = (nodes.MatMul, nodes.Softmax)) -> Model:
-    """Where a matrix product reads one of these operations, each gets a name, so that it is worked out once."""
+    """Where a matrix product reads one of these operations, or there are many, each gets a name.
+
+    Each product, and the gradient in it, is then worked out once.
+    """
 
     def products(body: sp.Expr) -> list[sp.Expr]:
         found = body.atoms(nodes.MatMul, nodes.Softmax)
         is_nested = any(arg.has(*inner) for e in found for arg in e.args)
-        return sorted(found - {body}, key=_length) if is_nested else []
+        return sorted(found - {body}, key=_length) if is_nested or len(found) > MOST_PRODUCTS else []
 
     return _with_names(model, target, products)
 

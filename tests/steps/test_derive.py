@@ -298,6 +298,22 @@ def test_a_fixed_depth_is_written_out_in_the_models_names():
         found.gradient(model["W"](3))
 
 
+def test_many_layers_written_out():
+    layers = "".join(f"param W{l}[n,n]\nz{l} = W{l} @ a{l - 1}\na{l} = tanh(z{l})\n" for l in range(1, 31))
+    found = derive(loads(f"size n\ninput a0[n]\n{layers}C = sum(a30)"))
+    assert text(found.gradients[-2].whole.result) == "(W2.T @ dz2) * (1 - a1^2)"
+    assert not found.gradient(nodes.Named("W25")).has(nodes.D)
+    assert found.gradient(nodes.Named("W1")).has(nodes.D)  # past the limit on nesting
+
+
+def test_many_layers_in_one_formula_get_names():
+    formula = "x"
+    for _ in range(8):
+        formula = f"tanh(W @ {formula})"
+    found = equations(f"size n\nparam x[n]\ninput W[n,n]\nC = sum({formula})")
+    assert len(found) > 1 and max(map(len, found)) < 200
+
+
 def test_a_derivation_can_cross_to_another_process():
     found = derive(loads(GENERAL))
     assert [each.label for each in pickle.loads(pickle.dumps(found)).gradients] == ["dz", "dz_2", "dW", "db"]
