@@ -24,7 +24,7 @@ from bpproof.steps.notation import Letters, head
 from bpproof.steps.slopes import lift
 
 LONGEST, DEEPEST = 2000, 16
-"""Past this size or nesting of sums, gradients from above are left as `d(...)`: written out, they can double with each layer."""
+"""Past this size or nesting of sums, gradients from above stay as `d(...)`: they can double with each layer."""
 
 
 @dataclass(frozen=True)
