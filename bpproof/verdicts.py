@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 import traceback
 from collections.abc import Callable
+from copy import copy
 from dataclasses import replace
 from time import perf_counter
 
 from bpproof import lemmas
-from bpproof.evaluate.rounded import compare
 from bpproof.model.build import within_limits
 from bpproof.model.claims import CheckedClaim
 from bpproof.model.extent import extent
@@ -109,10 +109,26 @@ class Judge:
             )
         return Link(None, "proved", "proved", rules=proof.rules, conditions=proof.conditions)
 
+    def hinted(self, model: Model, claim: Claim, result: Result) -> Result:
+        """The result with hints on its refuted links. What is guessed on the way is no lemma for later claims."""
+        from bpproof.hints.chains import with_hints
+
+        aside = copy(self)
+        aside.prover, aside._guessed = copy(self.prover), dict(self._guessed)
+        aside.prover.theorems = list(self.prover.theorems)
+        return with_hints(model, claim, result, aside._proves)
+
+    def _proves(self, identity: Identity, written: Claim) -> bool:
+        """Whether `identity` would say `proved` without its longest searches."""
+        outcome = self.prover.attempt(identity, written.name, Effort.GLANCE)
+        if isinstance(outcome, NoProof) and not (outcome.final or search.counterexample(self.network, identity, False)):
+            outcome = self.prove(identity, written, Effort.FULL)
+        return isinstance(outcome, Proof) and self._confirmed(identity, outcome).verdict == "proved"
+
     def rounded(self, identity: Identity, number: Decimal) -> Link:
         if identity.doubts:
             return self._misfit(identity)
-        found = compare(self.network, identity, number)
+        found = search.rounding(self.network, identity, number)
         if found.verdict == "unknown":
             return Link(None, "unknown", found.reason)
         if found.verdict == "proved":
@@ -134,7 +150,8 @@ class Judge:
         if last > 1 and all(link.verdict != "refuted" for link in links):
             # The ends follow from the links only if the sides between are defined wherever the ends are.
             ends = checked.link(0, last)
-            if ends.doubts or any(link.verdict != "proved" or link.conditions for link in links[:last]):
+            stretched = len({side.rank for side in checked.sides}) > 1
+            if ends.doubts or stretched or any(link.verdict != "proved" or link.conditions for link in links[:last]):
                 links.append(_placed(self.identity(ends, _link_of(claim, 0, last)), claim, 0, last))
         result = _result(claim, file, links)
         if result.verdict == "proved":
@@ -170,10 +187,17 @@ def _result(claim: Claim, file: str, links: list[Link]) -> Result:
     )
 
 
-def verify(model: Model, timeout: float | None = TIMEOUT, progress: Callable[[Result], None] | None = None) -> Report:
+def verify(
+    model: Model,
+    timeout: float | None = TIMEOUT,
+    progress: Callable[[Result], None] | None = None,
+    *,
+    hints: bool = True,
+) -> Report:
     """Judge each of the model's claims. One that takes more than `timeout` seconds is `unknown`.
 
     Raises InputError if the model or a claim is faulty, or there is no claim. `progress` sees each result as it comes.
+    Hints are sought once all verdicts are in, each under a time limit of its own, so they cannot cost a verdict.
     """
     judge = Judge(model.network)
     claims = [model.checked(claim) for claim in model.claims]
@@ -185,22 +209,30 @@ def verify(model: Model, timeout: float | None = TIMEOUT, progress: Callable[[Re
         start = Span(model.file, 1, 0, 1, 0) if model.file else None
         raise InputError("there is nothing to check", start, "add a line such as `claim NAME: A = B`")
 
-    def work(checked: CheckedClaim) -> Result | Stopped:
+    results: dict[CheckedClaim, Result] = {}
+
+    def work(job: tuple[CheckedClaim, bool]) -> Result | Stopped | None:
+        checked, for_hints = job
         try:
+            if for_hints:
+                is_refuted = checked in results and results[checked].verdict == "refuted"
+                return judge.hinted(model, checked.claim, results[checked]) if is_refuted else None
             with within_limits(checked.claim):
-                return judge.claim(checked, model.file)
-        except (InputError, MemoryError):
-            raise
+                results[checked] = judge.claim(checked, model.file)
+            return results[checked]
         except Exception as error:  # a fault of ours must not cost the other claims their verdicts
+            if isinstance(error, (InputError, MemoryError)) and not for_hints:
+                raise
             if os.environ.get("BPPROOF_DEBUG"):
                 traceback.print_exc()
             return Stopped(f"internal error: {error!r}; please report this claim")
 
-    results = []
-    for checked, outcome in zip(claims, limited(work, claims, timeout), strict=True):
-        if isinstance(outcome, Stopped):
+    jobs = [(checked, False) for checked in claims] + [(checked, True) for checked in claims if hints]
+    for (checked, for_hints), outcome in zip(jobs, limited(work, jobs, timeout), strict=True):
+        if isinstance(outcome, Stopped) and not for_hints:
             outcome = _result(checked.claim, model.file, [Link(None, "unknown", outcome.reason, checked.claim.span)])
-        results.append(outcome)
-        if progress:
-            progress(outcome)
-    return Report(tuple(results))
+        if isinstance(outcome, Result):
+            results[checked] = outcome
+        if progress and not for_hints:
+            progress(results[checked])
+    return Report(tuple(results.values()))

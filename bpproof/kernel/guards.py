@@ -10,7 +10,7 @@ from typing import NamedTuple
 from bpproof.kernel.binders import oriented
 from bpproof.kernel.context import NEGATIVE, NONZERO, NULL, POSITIVE, Context, Signs, remembered
 from bpproof.kernel.factors import factored, leading
-from bpproof.kernel.polynomials import BRACKETS, GUARDS, ONE, ZERO, Atom, Poly, add, constant, multiply
+from bpproof.kernel.polynomials import BRACKETS, GUARDS, ONE, ZERO, Atom, Poly, add, constant, multiply, spend
 from bpproof.model.facts import negation
 from bpproof.model.functions import FUNCTIONS
 from bpproof.model.integers import Linear, combine
@@ -55,7 +55,8 @@ def is_zero(context: Context, n: Linear) -> Poly:
     n = context.facts.reduce(n)
     if context.facts.entails(n) and context.facts.entails(-n):
         return ONE
-    return ZERO if context.facts.excludes((n, -n)) else Atom("eq", None, (oriented(_primitive(n)),)).poly
+    is_impossible = n.constant % (gcd(*[c for _, c in n.terms]) or 1) or context.facts.excludes((n, -n))
+    return ZERO if is_impossible or not n.terms else Atom("eq", None, (oriented(_primitive(n)),)).poly
 
 
 def brackets(context: Context, rows: Iterable[Linear]) -> Poly:
@@ -78,6 +79,7 @@ def cases(context: Context, guard: Atom) -> Iterator[tuple[Poly, Context]]:
     """Cases that are disjoint, cover everything and decide the guard: each with its own protective guard."""
     if guard.kind in BRACKETS:
         n = guard.indices[0]
+        spend(len(context.facts.rows) ** 2 // 4)  # each case looks for equalities among all the facts
         for rows in [(n,), (negation(n),)] if guard.kind == "ge" else [(n, -n), (n - 1,), (negation(n),)]:
             if not context.facts.excludes(rows) and not context.under(rows).tight.facts.contradictory:
                 yield brackets(context, rows), context.under(rows).tight

@@ -211,7 +211,9 @@ def _under_guards(context: Context, ranges: Monomial, factors: Monomial) -> Poly
         atom, alone = factor[0], Poly({(factor,): 1})
         if equalities or "branch" in atom.tags:
             names = {tag for tag in atom.tags if tag[0] == "$"}
-            others = [meaning(g) for g in atoms if g.kind in GUARDS and g is not atom and not names.isdisjoint(g.tags)]
+            # A partial factor may lean only on protective guards, since its new form is defined only where they hold.
+            usable = [g for g in atoms if g.kind in GUARDS and (g.protects or not context.partial(alone))]
+            others = [meaning(g) for g in usable if g is not atom and not names.isdisjoint(g.tags)]
             new = (context.tight if equalities else context).in_case(others).renewed(alone)
             # A protective guard stays even if others imply it, since they may be rewritten as differences.
             if new != alone and not (atom.protects and others and new):

@@ -151,8 +151,15 @@ class Facts:
         """The same facts, with each inequality that can only be an equality turned into a substitution."""
         if self.contradictory:
             return self
-        floors = [(unknown.linear - 1) for unknown in self._rows_of if unknown.kind == "size"]
-        for row in (*self.rows, *floors):
+        # The arguments of a solved label may have become simpler since, and then it must be solved again.
+        moved = [
+            (old.at(tuple(map(self.reduce, old.indices))), value) for old, value in self.solved.items() if old.indices
+        ]
+        gaps = [gap for new, value in moved if (gap := self.reduce(new - value)).terms or gap.constant]
+        if again := [row for gap in gaps for row in (gap, -gap) if row not in self.rows]:
+            return Facts((*self.rows, *again), self.solved).tight
+        sizes = [(unknown.linear - 1) for unknown in self._rows_of if unknown.kind == "size"]
+        for row in (*self.rows, *sizes):
             for unknown, _ in sorted(row.terms, key=lambda term: _ELIMINATION_ORDER.index(term[0].kind)):
                 value = row.solve(unknown)
                 if value is not None and self.entails(-row):

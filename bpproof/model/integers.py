@@ -92,7 +92,7 @@ class Linear:
             self = cls._interned[terms, constant] = object.__new__(cls)
             self.terms, self.constant = terms, constant
             self.free = free_in(unknown for unknown, _ in terms)
-            self.has_quotient = any(unknown.kind == "floor" for unknown, _ in terms)
+            self.has_quotient = any(u.kind == "floor" or any(n.has_quotient for n in u.indices) for u, _ in terms)
             # Doubled, because Python hashes -1 and -2 alike.
             self.key = hash((2 * constant, *[(unknown.key, 2 * c) for unknown, c in terms]))
         return self

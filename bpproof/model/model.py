@@ -76,6 +76,7 @@ class Model:
     @cached_property
     def network(self) -> Network:
         """The checked form. Raises InputError if a name is unknown, or a definition is circular or does not fit."""
+        statements.check_looks(self.statements)
         return build(self.statements)
 
     @property
@@ -166,6 +167,16 @@ class Model:
         return self.add(
             statements.Definition(name=_name(name), member=which, indices=indices, body=_expression(body), loops=loops)
         )
+
+    def latex(self, name: str, latex: str) -> None:
+        self.add(statements.Look(aspect="latex", subject=_name(name), text=latex))
+
+    def describe(self, name: str, words: str) -> None:
+        self.add(statements.Look(aspect="describe", subject=_name(name), text=words))
+
+    def layers(self, style: str) -> None:
+        """`"^l"`, `"^{(l)}"` or `"^{[l]}"`."""
+        self.add(statements.Look(aspect="layers", text=style))
 
     def assume(self, condition: Any, *, over: Over = ()) -> None:
         self.add(statements.Assumption(condition=_condition(condition), loops=_loops(over)))

@@ -113,6 +113,13 @@ class Order:
     def direction(self) -> dict[str, int]:
         """1 for a name in a recurrence that runs upwards, -1 if downwards, else 0."""
         found = {part.name: sign for loop in self._loops if (sign := self._direction(loop)) for part in loop}
+        for stage in self.stages:  # members that are written out one by one make no cycle, yet run one way
+            inner = [
+                e for name in stage for part in self._parts[name] for e in self.edges[part] if e.source.name in stage
+            ]
+            for sign in (1, -1):
+                if inner and found.keys().isdisjoint(stage) and all(_gain(edge, sign) <= 0 for edge in inner):
+                    found |= dict.fromkeys(stage, sign)
         return {name: found.get(name, 0) for name in self.reads}
 
     def upstream(self, names: Iterable[str]) -> list[str]:
@@ -144,7 +151,7 @@ class Order:
 
     def offsets(self, name: str, source: str) -> tuple[float, float]:
         """Bounds on `k - m`, if member `m` of `name` is computed from member `k` of `source`."""
-        return -self._furthest(name, -1)[source], self._furthest(name, 1)[source]
+        return -self._furthest(name, -1).get(source, inf), self._furthest(name, 1).get(source, inf)
 
     def _furthest(self, name: str, sign: int) -> dict[str, float]:
         if (name, sign) not in self._offsets:
@@ -153,7 +160,8 @@ class Order:
             lengths = _longest(dict.fromkeys(self._parts[name], 0.0), steps, len(parts))
             furthest = self._offsets[name, sign] = {}
             for part, source, gain in steps:  # a last step, so that the empty path does not count
-                furthest[source.name] = max(furthest.get(source.name, -inf), lengths[part] + gain)
+                if part in lengths:
+                    furthest[source.name] = max(furthest.get(source.name, -inf), lengths[part] + gain)
         return self._offsets[name, sign]
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any, Literal, NamedTuple
@@ -94,3 +95,32 @@ class Claim(Statement):
     conditions: tuple[sp.Basic, ...] = ()
     side_spans: tuple[Span, ...] = ()
     """One for each side, and one more for `rounded`. Empty for a claim built in Python."""
+
+
+LAYER_MARKS = {"^l": "", "^(l)": "()", "^[l]": "[]"}
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Look(Statement):
+    """`latex NAME: TEXT`, `describe NAME: TEXT` or `layers TEXT`. It changes documents, and no meaning."""
+
+    aspect: str
+    subject: str = ""
+    text: str
+
+    @property
+    def marks(self) -> str | None:
+        """For `layers`, the brackets round a member's label, if the text names a style."""
+        return LAYER_MARKS.get("^" + "".join(c for c in self.text.removeprefix("^") if c not in "{} "))
+
+
+def check_looks(statements: Sequence[Statement]) -> None:
+    names = {s.name for s in statements if isinstance(s, Introduction)}
+    seen: dict[tuple[str, str], Look] = {}
+    for look in (s for s in statements if isinstance(s, Look)):
+        if look.aspect == "layers" and look.marks is None:
+            raise look.error(f"`{look.text}` is no style of layer labels", help="write `^l`, `^{(l)}` or `^{[l]}`")
+        if look.aspect != "layers" and look.subject not in names:
+            raise look.error(f"unknown name `{look.subject}`", help="give a name that the model declares or defines")
+        if seen.setdefault((look.aspect, look.subject), look) is not look:
+            raise look.error(f"a second `{f'{look.aspect} {look.subject}'.strip()}`", help="remove one")

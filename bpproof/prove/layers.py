@@ -11,6 +11,7 @@ from bpproof.kernel.definitions import ends
 from bpproof.kernel.goals import Goal
 from bpproof.kernel.polynomials import Atom, Monomial, Poly, Rational
 from bpproof.model.integers import Linear
+from bpproof.model.network import Network
 from bpproof.prove.algebra import as_anchor, opened_sums
 
 
@@ -20,6 +21,11 @@ class Layer:
 
     name: str
     member: Linear | None
+
+    def is_fixed(self, network: Network) -> bool:
+        """Whether the family has a fixed number of members, so that unfolding it comes to an end."""
+        runs = [clause.members for clause in network.clauses[self.name] if clause.members]
+        return self.member is not None and not any(n.terms for r in runs for n in (self.member, r.low, r.high))
 
     def has(self, context: Context, atom: Atom) -> bool:
         return atom.name == self.name and (self.member is None or atom.indices[0] is self.member)

@@ -76,7 +76,7 @@ class Search:
             if not forward and (rest := self._without_cancelling_part(goal, layer, new)) is not goal:
                 goal = rest
                 continue
-            taken += order.direction[layer.name] != 0
+            taken += order.direction[layer.name] != 0 and not layer.is_fixed(goal.theory.network)
             if order.direction[layer.name] and taken > self.members * len(order.stages[order.position[layer.name][0]]):
                 break
             goal, before = by_lemma(goal, "slope", layer), goal
@@ -175,7 +175,11 @@ class Search:
                 return result
             if not is_alone and terms_with(goal, layer.name) > 1:  # in one term alone, it cannot cancel as it is
                 states.append(goal)
-            further, before, steps = by_lemma(goal, "entry", layer), goal, steps - 1
+            further, before, steps = (
+                by_lemma(goal, "entry", layer),
+                goal,
+                steps - (not layer.is_fixed(goal.theory.network)),
+            )
             goal = goal.unfold(layer.name, layer.has) if further is goal else further
             if "slope" in goal.poly.tags and "slope" not in before.poly.tags and self.members:
                 return replace(self, members=self.members - 1)(goal)

@@ -7,6 +7,7 @@ from dataclasses import replace
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 import sympy as sp
 from lark import Tree
@@ -62,14 +63,23 @@ def loads(text: str, file: str = "<text>") -> Model:
         raise InputError("the file has a second title", titles[1].span, "remove one")
     for title in (each for each in titles if "\n" in each.text):
         raise InputError("a title takes one line", title.span, "start the next statement at the margin")
-    parsed = [(each, each.parse()) for each in texts if each.keyword != "title"]
+    parsed = [(each, each.parse()) for each in texts if each.keyword not in ("title", *syntax.LOOKS)]
     kinds = {name: _KINDS.get(each.keyword or "", "quantity") for each, tree in parsed for name in _introduced(tree)}
     model = Model(titles[0].rest.strip() if titles else "", file=file, source=source)
     for each, tree in parsed:
         with within_limits(Statement(span=each.span)):
             model.statements += _READERS[tree.data](Expressions(each, kinds), *tree.children)
+    model.statements += [_look(each) for each in texts if each.keyword in syntax.LOOKS]
     _ = model.network
     return model
+
+
+def _look(written: syntax.Text) -> statements.Look:
+    aspect, rest = written.keyword or "", " ".join(written.rest.split())
+    subject, _, text = ("", "", rest) if aspect == "layers" else map(str.strip, rest.partition(":"))
+    if aspect != "layers" and not (subject and text):
+        raise InputError(f"`{aspect}` needs a name, a colon and some text", written.span, f"write `{aspect} W: ...`")
+    return statements.Look(aspect=aspect, subject=normalize("NFC", subject), text=text, span=written.span)
 
 
 def _introduced(tree: Tree) -> Iterator[str]:

@@ -16,8 +16,9 @@ STARTS = {
     "size": "declarations", "input": "declarations", "param": "declarations", "index": "declarations",
     "function": "functions", "functional": "functions", "assume": "assumption", "claim": "claim",
 }  # fmt: skip
+LOOKS = ("latex", "describe", "layers")
 # A word followed by `=`, `[` or `{` is being defined, so even `input` and `index` can be names.
-_KEYWORD = re.compile(rf"({'|'.join(STARTS)}|title)(?=[\s:]|$)(?!\s*[=\[{{])")
+_KEYWORD = re.compile(rf"({'|'.join([*STARTS, *LOOKS])}|title)(?=[\s:]|$)(?!\s*[=\[{{])")
 _LABEL = re.compile(r"\s*([^:\n]*?)\s*:")
 # One character for one, so that columns stay true.
 _TYPOGRAPHY = str.maketrans("−–×·⋅⊙∗′’≈\u200b", "--*****''~ ")
