@@ -1,0 +1,1 @@
+"""Checking a hand-written backward pass. docs/gradcheck.md gives the argument behind each verdict."""

@@ -1,0 +1,1 @@
+"""Turning code that computes with arrays into a graph of a few primitives."""
