@@ -12,14 +12,16 @@ import sympy as sp
 from sympy.core.relational import Relational
 
 from bpproof.model import arithmetic, nodes, terms
+from bpproof.model.branches import where
 from bpproof.model.facts import Facts
 from bpproof.model.functions import FUNCTIONS, ROW_OF_CLASS, t
 from bpproof.model.integers import ONE, Linear
 from bpproof.model.network import Network
-from bpproof.model.scope import Binder, Cases, Scope, both, outside, unequal
+from bpproof.model.reductions import over_all_entries, over_an_index
+from bpproof.model.scope import Scope, both, outside
 from bpproof.model.statements import Function, Statement
 from bpproof.model.subscripts import Subscripts
-from bpproof.model.tensors import Indices, Operations, Tensor, narrowed, scalar, shape_text
+from bpproof.model.tensors import Indices, Operations, Tensor, scalar, shape_text
 from bpproof.model.terms import Range, Term
 from bpproof.model.text import text
 
@@ -36,17 +38,6 @@ class Read:
     name: str
     member: Linear | None
     scope: Scope
-
-
-@dataclass(frozen=True)
-class Condition:
-    """A condition on entries. `choose(indices, then, otherwise)` builds the term that branches on it."""
-
-    shape: Indices
-    choose: Callable[[Indices, Term, Term], Term]
-    if_true: Cases
-    if_false: Cases
-    """What its truth and its falsity imply for the integers."""
 
 
 class Elaborator(Subscripts):
@@ -75,7 +66,7 @@ class Elaborator(Subscripts):
         ):
             return scalar(terms.Whole(self.linear(e, scope)))
         if isinstance(e, nodes.Reduction):
-            return self._reduction(e, scope) if len(e.args) > 1 else self._reduction_of_entries(e, here)
+            return over_an_index(self, e, scope) if len(e.args) > 1 else over_all_entries(self, e, here)
         if type(e) in _ON_TENSORS:
             return _ON_TENSORS[type(e)](here, *self._all(e.args, scope))
         if type(e) in _ON_NODES:
@@ -289,8 +280,6 @@ class Elaborator(Subscripts):
     def _eye(self, here: Operations, n: sp.Basic) -> Tensor:
         return Tensor((self.linear(n, here.scope),) * 2, lambda i: terms.kron(*i))
 
-    # Branches
-
     def comparison(self, e: sp.Basic, scope: Scope) -> Tensor:
         """A tensor of tests."""
         if not isinstance(e, Relational):
@@ -301,119 +290,12 @@ class Elaborator(Subscripts):
             return scalar(terms.IndexTest(relation, self.difference(left, right, scope)))
         return Operations(self, scope, e).entrywise(partial(terms.ValueTest, relation), self._all((left, right), scope))
 
-    def _condition(self, e: sp.Basic, scope: Scope) -> Condition:
-        e = nodes.in_own_nodes(e)
-        if isinstance(e, (nodes.AllOf, nodes.AnyOf)):
-            first = self._condition(e.args[0], scope)
-            if len(e.args) == 1:
-                return first
-            if isinstance(e, nodes.AllOf):
-                return self._conjunction(
-                    first, self._condition(e.func(*e.args[1:]), scope.guard(first.if_true)), e, scope
-                )
-            rest = self._condition(e.func(*e.args[1:]), scope.guard(first.if_false))
-            return _negation(self._conjunction(_negation(first), _negation(rest), e, scope))
-        tests = self.comparison(e, scope)
-        test = tests.at(()) if all(self.is_integer(side, scope) for side in e.args) else None
-        cases: list[Cases] = [
-            test.cases(truth) if isinstance(test, terms.IndexTest) else [()] for truth in (True, False)
-        ]
-        return Condition(tests.shape, lambda i, a, b: terms.Where(terms.as_test(tests.at(i)), a, b), *cases)
-
-    def _conjunction(self, p: Condition, q: Condition, node: sp.Basic, scope: Scope) -> Condition:
-        shape = Operations(self, scope, node).broadcast([p.shape, q.shape])
-
-        def choose(i: Indices, then: Term, otherwise: Term) -> Term:
-            return p.choose(
-                narrowed(i, shape, p.shape), q.choose(narrowed(i, shape, q.shape), then, otherwise), otherwise
-            )
-
-        return Condition(shape, choose, both(self.given, [p.if_true, q.if_true]), p.if_false + q.if_false)
-
-    def _where(self, here: Operations, e: sp.Basic, then: sp.Basic, otherwise: sp.Basic) -> Tensor:
-        if e is sp.true or e is sp.false:
-            return self.tensor(then if e is sp.true else otherwise, here.scope)
-        c = self._condition(e, here.scope)
-        a, b = self.tensor(then, here.scope.guard(c.if_true)), self.tensor(otherwise, here.scope.guard(c.if_false))
-        shape = here.broadcast([c.shape, a.shape, b.shape])
-        return Tensor(
-            shape, lambda i: c.choose(narrowed(i, shape, c.shape), *[x.at(narrowed(i, shape, x.shape)) for x in (a, b)])
-        )
-
-    # Sums, products and extremes
-
-    def _reduction(self, e: nodes.Reduction, scope: Scope) -> Tensor:
-        written, symbol, *bounds = _with_plain_bounds(e).args
-        binder = self.binder(nodes.in_own_nodes(symbol))
-        if bounds:
-            binder.bounds = self.linear(bounds[0], scope), self.linear(bounds[1], scope)
-        inner = scope.bind(binder)
-        body = self.tensor(written, inner)
-        self.settle(binder, scope.binders)
-        over = binder.range
-        if isinstance(e, nodes.ProductOver) and body.rank == 2:
-            return self._matrix_product(binder, body, Operations(self, inner, e), scope)
-        shape = tuple(self.meet(size.substitute({over.index: over.low}), size, inner, e) for size in body.shape)
-        reduce = self._reducer(e, over, scope)
-        return Tensor(shape, lambda i: reduce(body.at(i)))
-
-    def _reduction_of_entries(self, e: nodes.Reduction, here: Operations) -> Tensor:
-        body = self.tensor(e.args[0], here.scope)
-        axes = here.axes(body.shape)
-        reducers = [self._reducer(e, axis, here.scope) for axis in reversed(axes)]
-
-        def at(_: Indices) -> Term:
-            result = body.at(tuple(axis.index.linear for axis in axes))
-            for reduce in reducers:
-                result = reduce(result)
-            return result
-
-        return Tensor((), at)
-
-    def _reducer(self, e: nodes.Reduction, over: Range, scope: Scope) -> Callable[[Term], Term]:
-        if isinstance(e, (nodes.SumOver, nodes.ProductOver)):
-            return partial(terms.Reduce, "sum" if isinstance(e, nodes.SumOver) else "prod", over)
-        if isinstance(e, nodes.MeanOver):
-            return lambda body: terms.quotient(terms.Reduce("sum", over, body), terms.Whole(over.high - over.low + 1))
-        cause = f"`{text(e)}` is taken over {over.low}..{over.high}, which is empty"
-        self.require(scope, [(over.low - over.high - 1,)], cause, (over.low, over.high), e)
-        if isinstance(e, nodes.MaxOver):
-            return partial(terms.Reduce, "max", over)
-        return lambda body: terms.negative(terms.Reduce("max", over, terms.negative(body)))
-
-    def _matrix_product(self, binder: Binder, factor: Tensor, inside: Operations, outer: Scope) -> Tensor:
-        over, (rows, columns) = binder.range, factor.shape
-        k = over.index.linear
-        inside.subscripts.meet(
-            columns, rows.substitute({over.index: k + 1}), inside.scope.guard([(over.high - k - 1,)]), inside.node
-        )
-        shape = rows.substitute({over.index: over.low}), columns.substitute({over.index: over.high})
-        cause = f"`{text(inside.node)}` may be empty, and is not square"
-        self.require(outer.guard([(over.low - over.high - 1,)]), unequal(*shape), cause, shape, inside.node)
-        return Tensor(shape, lambda i: terms.Chain(over, inside.array(factor), *i))
-
 
 @cache
 def template(formula: sp.Expr) -> tuple[terms.Parameter, Term]:
     """A column of the table of functions, in index form."""
     parameter = terms.Parameter("t")
     return parameter, Elaborator(Network(), Statement(), Facts()).tensor(formula, Scope({t: parameter})).at(())
-
-
-def _negation(c: Condition) -> Condition:
-    return Condition(c.shape, lambda i, then, otherwise: c.choose(i, otherwise, then), c.if_false, c.if_true)
-
-
-def _with_plain_bounds(e: nodes.Reduction) -> nodes.Reduction:
-    """A sum from max(a, b) is a sum from a of the terms that are not below b; likewise up to a minimum."""
-    if not isinstance(e, nodes.SumOver) or len(e.args) < 4:
-        return e
-    body, k, low, high = e.args
-    low, high = nodes.in_own_nodes(low), nodes.in_own_nodes(high)
-    lows = low.args if isinstance(low, nodes.Maximum) else (low,)
-    highs = high.args if isinstance(high, nodes.Minimum) else (high,)
-    tests = [sp.Le(a, b, evaluate=False) for a, b in [*((x, k) for x in lows[1:]), *((k, x) for x in highs[1:])]]
-    return nodes.SumOver(nodes.Where(nodes.AllOf(*tests), body, 0), k, lows[0], highs[0]) if tests else e
 
 
 def _larger(first: Term, *rest: Term) -> Term:
@@ -449,5 +331,5 @@ _ON_NODES: dict[type, Callable[..., Tensor]] = {
     nodes.Partial: Elaborator._derivative,
     nodes.Kron: Elaborator._kron,
     nodes.Eye: Elaborator._eye,
-    nodes.Where: Elaborator._where,
+    nodes.Where: where,
 }

@@ -157,6 +157,8 @@ class Search:
     def _recurrence(self, goal: Goal, stage: list[str], kept: frozenset[str], steps: int) -> Goal:
         """Unfold a recurrence for some steps. If that alone is not enough, try the other names at each of them."""
         rest, states = partial(self.values, kept=kept.union(stage)), []
+        if not goal.poly.tags.isdisjoint(("pos", "base")) and (result := self._attempt(goal, algebra)).closed:
+            return result
         while not (goal := settled(goal)).closed:
             if guard := guard_on_members(goal):
                 goal = goal.by_cases(guard, partial(self._recurrence, stage=stage, kept=kept, steps=steps))
