@@ -4,16 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import TYPE_CHECKING
 
 import sympy as sp
 
 from bpproof.model import nodes, terms
-from bpproof.model.scope import Binder, Cases, Scope, both, unequal
+from bpproof.model.scope import Cases, Scope, both
 from bpproof.model.tensors import Indices, Operations, Tensor, narrowed
-from bpproof.model.terms import Range, Term
-from bpproof.model.text import text
+from bpproof.model.terms import Term
 
 if TYPE_CHECKING:
     from bpproof.model.elaborate import Elaborator
@@ -37,26 +35,22 @@ def _condition(reader: Elaborator, e: sp.Basic, scope: Scope) -> Condition:
         if len(e.args) == 1:
             return first
         if isinstance(e, nodes.AllOf):
-            return _conjunction(reader, 
-                first, _condition(reader, e.func(*e.args[1:]), scope.guard(first.if_true)), e, scope
+            return _conjunction(
+                reader, first, _condition(reader, e.func(*e.args[1:]), scope.guard(first.if_true)), e, scope
             )
         rest = _condition(reader, e.func(*e.args[1:]), scope.guard(first.if_false))
         return _negation(_conjunction(reader, _negation(first), _negation(rest), e, scope))
     tests = reader.comparison(e, scope)
     test = tests.at(()) if all(reader.is_integer(side, scope) for side in e.args) else None
-    cases: list[Cases] = [
-        test.cases(truth) if isinstance(test, terms.IndexTest) else [()] for truth in (True, False)
-    ]
+    cases: list[Cases] = [test.cases(truth) if isinstance(test, terms.IndexTest) else [()] for truth in (True, False)]
     return Condition(tests.shape, lambda i, a, b: terms.Where(terms.as_test(tests.at(i)), a, b), *cases)
 
 
 def _conjunction(reader: Elaborator, p: Condition, q: Condition, node: sp.Basic, scope: Scope) -> Condition:
-    shape = Operations(reader: Elaborator, scope, node).broadcast([p.shape, q.shape])
+    shape = Operations(reader, scope, node).broadcast([p.shape, q.shape])
 
     def choose(i: Indices, then: Term, otherwise: Term) -> Term:
-        return p.choose(
-            narrowed(i, shape, p.shape), q.choose(narrowed(i, shape, q.shape), then, otherwise), otherwise
-        )
+        return p.choose(narrowed(i, shape, p.shape), q.choose(narrowed(i, shape, q.shape), then, otherwise), otherwise)
 
     return Condition(shape, choose, both(reader.given, [p.if_true, q.if_true]), p.if_false + q.if_false)
 
@@ -74,5 +68,3 @@ def where(reader: Elaborator, here: Operations, e: sp.Basic, then: sp.Basic, oth
 
 def _negation(c: Condition) -> Condition:
     return Condition(c.shape, lambda i, then, otherwise: c.choose(i, otherwise, then), c.if_false, c.if_true)
-
-

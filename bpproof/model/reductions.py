@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
 
 import sympy as sp
 
 from bpproof.model import nodes, terms
-from bpproof.model.scope import Binder, Cases, Scope, both, unequal
-from bpproof.model.tensors import Indices, Operations, Tensor, narrowed
+from bpproof.model.scope import Binder, Scope, unequal
+from bpproof.model.tensors import Indices, Operations, Tensor
 from bpproof.model.terms import Range, Term
 from bpproof.model.text import text
 
@@ -29,7 +28,7 @@ def over_an_index(reader: Elaborator, e: nodes.Reduction, scope: Scope) -> Tenso
     reader.settle(binder, scope.binders)
     over = binder.range
     if isinstance(e, nodes.ProductOver) and body.rank == 2:
-        return _matrix_product(reader, binder, body, Operations(reader: Elaborator, inner, e), scope)
+        return _matrix_product(reader, binder, body, Operations(reader, inner, e), scope)
     shape = tuple(reader.meet(size.substitute({over.index: over.low}), size, inner, e) for size in body.shape)
     reduce = _reducer(reader, e, over, scope)
     return Tensor(shape, lambda i: reduce(body.at(i)))
@@ -83,5 +82,3 @@ def _with_plain_bounds(e: nodes.Reduction) -> nodes.Reduction:
     highs = high.args if isinstance(high, nodes.Minimum) else (high,)
     tests = [sp.Le(a, b, evaluate=False) for a, b in [*((x, k) for x in lows[1:]), *((k, x) for x in highs[1:])]]
     return nodes.SumOver(nodes.Where(nodes.AllOf(*tests), body, 0), k, lows[0], highs[0]) if tests else e
-
-
