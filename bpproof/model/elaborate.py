@@ -25,7 +25,7 @@ from bpproof.model.tensors import Indices, Operations, Tensor, scalar, shape_tex
 from bpproof.model.terms import Range, Term
 from bpproof.model.text import text
 
-MOST_NODES = 200_000
+MOST_NODES = 20_000
 MOST_FLOAT_DIGITS = 12
 
 
@@ -48,9 +48,9 @@ class Elaborator(Subscripts):
         self._nodes = 0
 
     def tensor(self, e: sp.Basic, scope: Scope) -> Tensor:
-        self._nodes += 1
+        self._nodes += bool(self._calling)
         if self._nodes > MOST_NODES:
-            raise self.statement.error(f"the statement has more than {MOST_NODES:,} parts once functions are put in")
+            raise self.statement.error(f"the functions in this statement expand to more than {MOST_NODES:,} parts")
         e = nodes.in_own_nodes(e)
         here = Operations(self, scope, e)
         if not e.args or isinstance(e, nodes.Member):

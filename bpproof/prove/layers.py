@@ -23,9 +23,9 @@ class Layer:
     member: Linear | None
 
     def is_fixed(self, network: Network) -> bool:
-        """Whether the family has a fixed number of members, so that unfolding it comes to an end."""
-        runs = [clause.members for clause in network.clauses[self.name] if clause.members]
-        return self.member is not None and not any(n.terms for r in runs for n in (self.member, r.low, r.high))
+        """Whether the family has a small, fixed number of members, so that unfolding it comes to an end."""
+        ends = [n for clause in network.clauses[self.name] if (run := clause.members) for n in (run.low, run.high)]
+        return self.member is not None and all(not n.terms and abs(n.constant) <= 64 for n in (self.member, *ends))
 
     def has(self, context: Context, atom: Atom) -> bool:
         return atom.name == self.name and (self.member is None or atom.indices[0] is self.member)
