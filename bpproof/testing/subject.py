@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from bpproof.trace.graph import Node
+from bpproof.trace.graph import Look, Node
 
 Point = Mapping[str, np.ndarray]
-Look = Callable[[Node], np.ndarray]
-"""Gives a node's value at the point being traced. A trace that has looked holds near that point only."""
 
 
 class Subject(ABC):

@@ -45,14 +45,20 @@ class Untraceable(Exception):
     """The code does something for which the graph has no primitive. The message says what."""
 
 
+Look = Callable[["Node"], np.ndarray]
+"""Gives a node's value at the point being traced. A trace that has looked at one that varies holds only near there."""
+
+
 class Node:
-    __slots__ = ("__weakref__", "args", "detail", "op", "serial", "shape")
+    __slots__ = ("__weakref__", "args", "detail", "op", "serial", "shape", "varies")
     op: str
     args: tuple[Node, ...]
     detail: Any
     shape: Shape
     serial: int
     """Larger than that of every operand."""
+    varies: bool
+    """Whether it reads an input."""
     _interned: WeakValueDictionary[Hashable, Node] = WeakValueDictionary()
     _serials = count()
 
@@ -66,6 +72,7 @@ class Node:
         if self is None:
             self = cls._interned[key] = object.__new__(cls)
             self.op, self.args, self.shape, self.detail, self.serial = op, key[1], shape, detail, next(cls._serials)
+            self.varies = op == "input" or any(arg.varies for arg in args)
         return self
 
     @property

@@ -12,7 +12,7 @@ import numpy as np
 from bpproof.trace.graph import Node, Shape, Untraceable, in_order
 
 Axes = tuple[int, ...]
-FUNCTIONS = ("exp", "log", "tanh", "sigmoid", "softplus", "erf", "sin", "cos")
+FUNCTIONS = ("exp", "log", "tanh", "sigmoid", "softplus", "erf", "sin", "cos", "arctan")
 
 
 def variable(name: str, shape: Shape) -> Node:
