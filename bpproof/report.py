@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from bpproof.model.source import Span
+
+if TYPE_CHECKING:
+    from bpproof.model.model import Model
 
 Verdict = Literal["proved", "refuted", "unknown", "unread"]
 
@@ -30,6 +33,20 @@ class Counterexample:
 
 
 @dataclass(frozen=True)
+class Edit:
+    """Put `new` in place of `old`, both in `.bp` text. A link is proved once all its edits are made."""
+
+    kind: str
+    """The kind of slip, such as `sign`, `transpose` or `index`."""
+    side: int | None
+    """Which side of the chain it is in, counting from 1. None for the range of a `for`."""
+    old: str
+    new: str
+    span: Span | None = None
+    """Where `old` stands."""
+
+
+@dataclass(frozen=True)
 class Link:
     """One `=` or `~` of a chain. `number` counts from 1, and is None for the chain's two ends."""
 
@@ -43,6 +60,8 @@ class Link:
     counterexample: Counterexample | None = None
     hints: tuple[str, ...] = ()
     """What went wrong, and a mended form if one was proved."""
+    edits: tuple[Edit, ...] = ()
+    """The mend as data, with that of any later side which carries the slip on."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +85,13 @@ class Result:
 @dataclass(frozen=True)
 class Report:
     claims: tuple[Result, ...]
+    model: Model | None = field(default=None, compare=False, repr=False)
+    """Whose claims they are, so that a notebook can typeset them."""
+
+    def _repr_html_(self) -> str:
+        from bpproof.write.notebook import report_html
+
+        return report_html(self)
 
     @property
     def ok(self) -> bool:

@@ -28,11 +28,13 @@ class Checked:
 class Options:
     timeout: float
     progress: Callable[[Result], None] | None = None
+    hints: bool = True
 
 
 def _check_bp(file: str, source: str, options: Options) -> Checked:
     model = loads(source, file)
-    return Checked(file, source, model.title, verify(model, options.timeout, options.progress).claims)
+    report = verify(model, options.timeout, options.progress, hints=options.hints)
+    return Checked(file, source, model.title, report.claims)
 
 
 CHECKERS: dict[str, Callable[[str, str, Options], Checked]] = {".bp": _check_bp}

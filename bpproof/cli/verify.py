@@ -27,11 +27,14 @@ def _seconds(context: click.Context, option: click.Parameter, value: float | Non
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(readable=False))
 @click.option("--json", "as_json", is_flag=True, help="Print the verdicts as JSON.")
 @click.option("--explain", is_flag=True, help="Show the rules that each proof used.")
+@click.option("--no-hints", is_flag=True, help="Do not look for what went wrong in a refuted claim.")
 @click.option(
     "--timeout", type=float, callback=_seconds, metavar="SECONDS", help="Time for a claim, after which it is unknown."
 )
 @click.pass_context
-def verify(context: click.Context, paths: tuple[str, ...], as_json: bool, explain: bool, timeout: float | None) -> None:
+def verify(
+    context: click.Context, paths: tuple[str, ...], as_json: bool, explain: bool, no_hints: bool, timeout: float | None
+) -> None:
     """Prove or refute each claim. A PATH is a .bp file, a folder of them, or the name of a library entry.
 
     \b
@@ -49,7 +52,7 @@ def verify(context: click.Context, paths: tuple[str, ...], as_json: bool, explai
     results: list[Result] = []
     errors: list[InputError] = []
     watched = sys.stderr.isatty() and os.name == "posix"
-    options = Options(timeout or TIMEOUT, _progress if watched else None)
+    options = Options(timeout or TIMEOUT, _progress if watched else None, not no_hints)
     with closing(check_all(gathered(paths), options)) as outcomes:
         for checked in outcomes:
             click.echo(ERASE_LINE if watched else "", err=True, nl=False, color=True)

@@ -1,0 +1,79 @@
+"""Trying guesses about one link within a budget: first at a few points, then with the kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+
+from bpproof.hints.probe import Probe
+from bpproof.model.integers import ONE, Unknown
+from bpproof.model.model import Model
+from bpproof.model.network import Identity
+from bpproof.model.source import InputError
+from bpproof.model.statements import Claim
+from bpproof.model.terms import Range
+
+Proves = Callable[[Identity, Claim], bool]
+"""Whether the identity, which is the claim's one link, earns the verdict `proved`."""
+
+MOST_FAILED_PROOFS = 5
+MOST_BLIND_PROOFS = 25
+
+
+class Trial:
+    def __init__(self, model: Model, claim: Claim, proves: Proves) -> None:
+        """`claim` has two sides."""
+        self.model, self.claim, self._proves = model, claim, proves
+        self.identity = model.checked(claim).link(0, 1)
+        self._failures = 0
+
+    @cached_property
+    def probe(self) -> Probe:
+        return Probe(self.model.network, self.identity)
+
+    def seems_true(self, guess: Claim) -> bool:
+        """For a guess under the claim's own conditions, so that the same points serve."""
+        sketch = self._sketch(guess)
+        return sketch is not None and self.probe.passes(sketch)
+
+    def seems_true_there(self, guess: Claim) -> bool:
+        """For a guess with conditions of its own."""
+        identity = self._fitting(guess)
+        return identity is not None and Probe(self.model.network, identity, points=2).passes(identity)
+
+    def proved(self, guess: Claim) -> bool:
+        most = MOST_BLIND_PROOFS if self.probe.blind else MOST_FAILED_PROOFS
+        if self._failures >= most or (identity := self._fitting(guess)) is None:
+            return False
+        outcome = self._proves(identity, guess)
+        self._failures += not outcome
+        return outcome
+
+    def accepts(self, guess: Claim) -> bool:
+        return self.seems_true(guess) and self.proved(guess)
+
+    def afresh(self) -> None:
+        """So that guesses of one kind do not use up the proofs of the next."""
+        self._failures = 0
+
+    def _fitting(self, guess: Claim) -> Identity | None:
+        try:
+            identity = self.model.checked(guess).link(0, 1)
+        except InputError:
+            return None
+        return None if identity.doubts else identity
+
+    def _sketch(self, guess: Claim) -> Identity | None:
+        """The guess, without showing that it fits at all sizes. That costs more than to find that it is false."""
+        try:
+            checked = self.model.checked(guess)
+        except InputError:
+            return None
+        left, right = checked.sides
+        if left.rank and right.rank and left.rank != right.rank:
+            return None
+        axes = [Range(Unknown("index", ("axis", n)), ONE, size) for n, size in enumerate(left.shape or right.shape)]
+        at = tuple(axis.index.linear for axis in axes)
+        return Identity(
+            (*checked.ranges, *axes), checked.hypotheses, left.at(at[: left.rank]), right.at(at[: right.rank])
+        )
