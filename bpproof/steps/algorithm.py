@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
 
+from bpproof.kernel.polynomials import budget
 from bpproof.model import nodes
-from bpproof.model.network import Identity
+from bpproof.model.model import Model
 from bpproof.model.statements import Claim, Definition, Loop
-from bpproof.prove.prover import Proof, Prover
+from bpproof.prove.prover import Effort, Proof, Prover
 from bpproof.steps.derivation import Algorithm, Derivation, Gradient
 from bpproof.steps.notation import Names, extended, head, with_parts
+
+MOST_STEPS, STEPS_FOR_A_CLAIM = 100_000, 3_000
 
 
 def _named(derivation: Derivation) -> list[Gradient]:
@@ -40,17 +44,24 @@ def algorithm(derivation: Derivation) -> Algorithm:
     definitions = tuple(recurrence(derivation, renamed))
     model = extended(derivation.model, definitions)
     claims = tuple(_claims(derivation, renamed))
-    prover, pending = Prover(model.network), list(claims)
-    while pending:  # in a recurrence, it is not known beforehand which claim is a lemma for which
-        left = [claim for claim in pending if not _proves(prover, model.checked(claim).link(0, 1), claim.name)]
-        if len(left) == len(pending):
-            break
-        pending = left
-    return Algorithm(model, definitions, claims, proved=not pending)
+    return Algorithm(model, definitions, claims, _proved(model, claims))
 
 
-def _proves(prover: Prover, identity: Identity, name: str) -> bool:
-    return any(isinstance(prover.prove(identity, name, thorough), Proof) for thorough in (False, True))
+def _proved(model: Model, claims: Sequence[Claim]) -> bool:
+    """Each recurrence is one induction, after the gradients that it reads. All of them share one budget."""
+    prover, position = Prover(model.network), model.network.order.position
+
+    def stage(claim: Claim) -> int:
+        return position[head(claim.sides[0]).name][0]
+
+    def holds(group: list[Claim]) -> bool:
+        identities = [(model.checked(claim).link(0, 1), claim.name) for claim in group]
+        if len(group) > 1 and all(claim.loops for claim in group):
+            return isinstance(prover.together(identities, Effort.FULL), Proof)
+        return all(isinstance(prover.attempt(*each, Effort.FULL), Proof) for each in identities)
+
+    with budget(MOST_STEPS + STEPS_FOR_A_CLAIM * len(claims)):
+        return all(holds(list(group)) for _, group in groupby(sorted(claims, key=stage), key=stage))
 
 
 def _claims(derivation: Derivation, renamed: Mapping[str, str]) -> Iterator[Claim]:

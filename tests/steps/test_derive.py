@@ -337,3 +337,8 @@ def test_a_wrong_algorithm_is_not_proved():
     step = replace(inner.whole.steps[-1], expression=2 * inner.whole.result)
     wrong = replace(inner, whole=replace(inner.whole, steps=(step,)))
     assert not replace(found, gradients=(top, wrong, *rest)).algorithm().proved
+
+
+def test_recurrences_that_feed_each_other_share_an_induction():
+    algorithm = derive(load(MODELS / "fused_gates.bp")).algorithm()
+    assert len(algorithm.claims) == 2 and algorithm.proved
