@@ -4,13 +4,16 @@ from dataclasses import replace
 from random import Random
 
 from . import calculus, tensors
-from .formulas import HOLES, fill, form, free, fresh, name_of, operations, parse, put, substitute, values
+from .formulas import BINDERS, HOLES, fill, form, free, fresh, name_of, operations, parse, put, substitute, values, walk
 from .rewrites import mutated, rewritten
 from .sheets import PINNED, SHAPES, Claim, Definition, Sheet, loops_from
 
 FORMS = {
     "ring": ["A + B", "A - B", "A * B", "A * B", "-A", "A^2", "2 * A", "A - 1"],
-    "smooth": "A^3; exp(A); tanh(A); sigmoid(A); softplus(A); sin(A); cos(A); erf(A); f(A); f(A); swish(A)".split(";"),
+    "smooth": [
+        "A^3", "exp(A)", "tanh(A)", "sigmoid(A)", "softplus(A)", "sin(A)", "cos(A)", "erf(A)", "f(A)", "f(A)",
+        "swish(A)",
+    ],
     "kinks": [
         "relu(A)", "relu(A)", "abs(A)", "max(A, B)", "min(A, B)", "where(A > 0, B, 0)", "where(A > B, 1, 0)",
         "where(A >= 0, A, B)", "where(A == 0, B, A)", "where(A != B, 1, 0)", "relu(A) - relu(-A)",
@@ -27,6 +30,15 @@ FORMS = {
     "stop": ["stop(A)", "A * stop(A)", "A - stop(A)", "A + stop(B - A)"],
 }  # fmt: skip
 KINKS = {"relu", "abs", "max", "min", "where", "max:", "min:"}
+OFTEN_ZERO = [
+    "relu(x[i])", "relu(x[i])", "mask[i] * x[i]", "x[i] - x[1]", "(i - 1) * x[i]", "sum(k in 1..i-1, x[k])",
+    "x[i] - mean(k in 1..n, x[k])", "x[i] - max(k in 1..n, x[k])", "x[i] - stop(x[i])", "S[i, 1] - S[1, i]",
+    "x[i] * zero", "share[i] - 1", "v[y[i]] - v[y[1]]", "x[i] - x[n + 1 - i]", "f(x[i]) - f(abs(x[i]))",
+]  # fmt: skip
+KEEPING_ZERO = [
+    "-a[i]", "a[i]", "z[i] * a[i]", "sum(k in 1..n, M[i, k] * a[k])", "a[i] - a[1]", "tanh(a[i])", "a[i]^2",
+    "exp(a[i]) - 1", "a[i] + relu(s)", "prod(k in 1..i, a[k])",
+]  # fmt: skip
 SIZES = [{}] * 8 + [{"n": 1}, {"n": 2}, {"n": 3, "m": 2}, {"n": 2, "m": 2}, {"n": ">= 2"}]
 CONDITIONS = ["s > 0", "s < 0", "s == 0", "s == t", "s >= t", "n > 1", "n == 1", "n == m", "A > 0", "A >= 0", "I != J"]
 
@@ -159,20 +171,20 @@ class Generator:
 
     # Kinds of sheet
 
-    def identities(self):
+    def identities(self, layers=(0, 1, 1, 2), count=6):
         random = self.random
-        self.layers(random.choice([0, 1, 1, 2]))
-        for _ in range(6):
+        self.layers(random.choice(layers))
+        for _ in range(count):
             loops = loops_from(
                 random.choice(["", "i in 1..n", "i in 1..n", "i in 1..n, j in 1..n", "i in 1..n, j in i..n"])
             )
             tree = self.value(scope_of(loops), random.choice([1, 1, 2, 2]))
             self.claim("identity", tree, tree, loops, rewrites=random.choice([1, 1, 2]), slips=random.choice([1, 2]))
 
-    def derivatives(self):
+    def derivatives(self, layers=(0, 1, 1, 2), count=5):
         random = self.random
-        self.layers(random.choice([0, 1, 1, 2]))
-        for _ in range(5):
+        self.layers(random.choice(layers))
+        for _ in range(count):
             outer = loops_from(random.choice(["", "i in 1..n"]))
             tree = self.value(scope_of(outer), random.choice([1, 1, 2]))
             variable, loops = self.place(random.choice(self.read_by(tree)), "jr")
@@ -185,6 +197,16 @@ class Generator:
             if len(str(right)) < 700:
                 sure = self.is_sure(tree, *variables)
                 self.claim(topic, left, right, outer + loops, rewrites=random.choice([0, 0, 1]), sure=sure)
+
+    def ties(self):
+        """Kinks and poles at values that are 0 on a set of positive measure, or at some sizes."""
+        random = self.random
+        self.define("a", ("n",), parse(random.choice(OFTEN_ZERO)))
+        self.define("b", ("n",), parse(random.choice(KEEPING_ZERO)))
+        self.forms = [FORMS["kinks"], FORMS[random.choice(["ring", "ring", "partial"])]]
+        self.leaves = ["a", "a", "b", "b", "x"]
+        self.identities((0,), 3)
+        self.derivatives((0,), 3)
 
     def backward_pass(self):
         """The chain rule at each name; then the same with named gradients, which later claims may use."""
@@ -229,14 +251,8 @@ class Generator:
         sheet.definitions += [Definition(parse("h{0}[i]"), entries, start), Definition(parse("h{l+1}[i]"), steps, step)]
         sure = self.is_sure(parse("h{L}"), "s" if kind == "tangent" else "h")
         if kind == "closed":
-            closed = form(
-                "A",
-                A=(
-                    join,
-                    start,
-                    ({"+": "sum:", "*": "prod:"}[join], "r", "0", parse("l - 1"), substitute(drive, {"l": "r"})),
-                ),
-            )
+            reduction = {"+": "sum:", "*": "prod:"}[join]
+            closed = join, start, (reduction, "r", "0", parse("l - 1"), substitute(drive, {"l": "r"}))
             return self.claim("recurrence", parse("h{l}[i]"), closed, every, slips=2)
         first, then = "g{0}[i]", "g{l+1}[i]"
         if kind == "twin":
@@ -249,7 +265,6 @@ class Generator:
                 return substitute(reference, {"h": "g"}) if name_of(reference) == "h" else calculus.same(reference, "s")
 
             bodies = [calculus.derivative(tree, tangent, "s") for tree in (start, step)]
-            sheet.definitions.append(Definition("unused", (), "s"))
         else:
             target, first, then = parse("d(C, h{l}[i])"), "g{L}[i]", "g{l}[i]"
             sheet.definitions.append(Definition("C", (), parse("sum(k in 1..n, z[k] * h{L}[k]^2)")))
@@ -306,14 +321,10 @@ def scope_of(loops):
 
 
 def bound_in(tree):
-    return (
-        set()
-        if isinstance(tree, str)
-        else {tree[1]} & {tree[0].endswith(":") and tree[1]} | set().union(*map(bound_in, tree[1:]))
-    )
+    return {part[1] for _, part in walk(tree) if part[0] in BINDERS}
 
 
-_KINDS = [Generator.identities] * 9 + [Generator.derivatives] * 5 + [Generator.backward_pass] * 2
+_KINDS = [Generator.identities] * 7 + [Generator.derivatives] * 4 + [Generator.ties] * 3 + [Generator.backward_pass] * 2
 _KINDS += [Generator.recurrence] * 2 + [Generator.whole_tensors, Generator.linear_algebra]
 
 

@@ -40,8 +40,11 @@ class Outcome:
         return "autograd disagrees" if self.autograd == "disagrees" else None
 
 
-def judged(sheet, thorough=False, autograd=False):
-    """With `thorough`, what the kernel proves also gets the refuter's long search."""
+def judged(sheet, patient=True, thorough=False, autograd=False):
+    """With `thorough`, what the kernel proves also gets the refuter's long search.
+
+    Unless `patient`, a mutated claim that needs no induction gets only the kernel's short search.
+    """
     try:
         model = loads(sheet.text())
         prover = Prover(model.network)
@@ -50,19 +53,19 @@ def judged(sheet, thorough=False, autograd=False):
     outcomes = []
     for claim, written in zip(sheet.claims, model.claims, strict=True):
         try:
-            outcome = _outcome(claim, prover, model.checked(written).link(0, 1), thorough)
+            outcome = _outcome(claim, prover, model.checked(written).link(0, 1), patient, thorough)
             outcomes.append(replace(outcome, autograd=_opinion(sheet, outcome)) if autograd else outcome)
         except Exception:
             outcomes.append(Outcome(claim, error=traceback.format_exc()))
     return outcomes
 
 
-def _outcome(claim, prover, identity, thorough):
+def _outcome(claim, prover, identity, patient, thorough):
     if identity.doubts:
         return Outcome(claim, counterexample=search.misfit(prover.network, identity))
-    proved = isinstance(prover.attempt(identity, "", Effort.GLANCE), Proof) or isinstance(
-        prover.attempt(identity, "", Effort.FULL), Proof
-    )
+    patient = patient or claim.origin != "mutated" or claim.topic == "recurrence"
+    efforts = [Effort.GLANCE, Effort.FULL][: 1 + patient]
+    proved = any(isinstance(prover.attempt(identity, "", effort), Proof) for effort in efforts)
     found = search.counterexample(prover.network, identity, False)
     if thorough := thorough and proved and not found:
         found = search.counterexample(prover.network, identity, True)

@@ -1,5 +1,6 @@
 """The long run: `python -m tests.soundness.run FOLDER`. It resumes from the counts that it keeps in that folder."""
 
+import gc
 import json
 import time
 from collections import Counter
@@ -12,7 +13,7 @@ from .generator import generated
 from .judging import judged, shrunk
 
 # Coprime to the number of kinds of sheet, so that each sample holds them all.
-THOROUGH_EVERY, AUTOGRAD_EVERY = 97, 11
+EVERY = {"patient": 7, "thorough": 97, "autograd": 13}
 
 
 def tally(outcomes):
@@ -43,11 +44,12 @@ def record(folder, seed, sheet, outcomes, options):
 @click.option("--first-seed", default=0, show_default=True)
 def main(folder, cases, first_seed):
     folder.mkdir(parents=True, exist_ok=True)
+    gc.set_threshold(100_000)  # nearly all that is made stays in caches
     saved = folder / "counts.json"
     counts = Counter(json.loads(saved.read_text()) if saved.exists() else {"next seed": first_seed})
     while counts["cases"] < cases:
         seed, start = counts["next seed"], time.process_time()
-        options = {"thorough": seed % THOROUGH_EVERY == 0, "autograd": seed % AUTOGRAD_EVERY == 0}
+        options = {option: seed % every == 0 for option, every in EVERY.items()}
         sheet = generated(seed)
         outcomes = judged(sheet, **options)
         record(folder, seed, sheet, outcomes, options)
