@@ -180,6 +180,9 @@ class Names:
         self._taken.add(name)
         return sp.Symbol(name)
 
+    def release(self, name: sp.Symbol) -> None:
+        self._taken.remove(name.name)
+
 
 @dataclass
 class Assignment:

@@ -125,7 +125,8 @@ def _single(term: Term, at: Place) -> Field:
         case T.Inverse(matrix, row, column):
             code, batch = array(matrix.axes, matrix.body, at)
             size = at(matrix.axes[0].high)
-            return _entry_of(at.named(call("inverse", code), batch), (size, size), (row, column), at)
+            function = "adjugate" if isinstance(term, patterns.Adjugate) else "inverse"
+            return _entry_of(at.named(call(function, code), batch), (size, size), (row, column), at)
         case T.Chain():
             return _chain(term, at)
         case T.Derivative(body, variable):
@@ -141,6 +142,8 @@ def _rounded(number: Fraction) -> float:
 
 
 def _factors(factors: Sequence[Term], at: Place, wide: bool) -> Product:
+    if cancelled := _with_adjugate(factors, at, wide):
+        return cancelled
     below = {x: product(x, at) for x in factors if isinstance(x, T.Power) and patterns.is_negative(x.exponent)}
     wide = wide or any(p.exponents for p in below.values())
     for place, x in enumerate(factors):
@@ -210,7 +213,7 @@ def _stable(term: Term, at: Place, wide: bool) -> Product | None:
     complement = patterns.subtracted_from_one(term)
     formula, inside = patterns.behind(complement or term, at)
     if isinstance(formula, T.Apply) and formula.function == "sigmoid":
-        if not wide and isinstance(complement, T.Ref):
+        if not wide and isinstance(complement, T.Ref) and complement.name in at.variables.denominators:
             return Product(divisors=(_read(complement, at.variables.denominators[complement.name], at),))
         t = value(formula.argument, inside)
         if not wide:
@@ -340,6 +343,22 @@ def _chain(term: T.Chain, at: Place) -> Field:
     inside.block.assign(total, infix(total, "@", code))
     close()
     return _entry_of(Field(total, batch), (rows, columns), (term.row, term.column), at)
+
+
+def _with_adjugate(factors: Sequence[Term], at: Place, wide: bool) -> Product | None:
+    """det(A) * inv(A), as the gradient of a determinant is derived, has a value even where inv(A) has none."""
+    if not any(type(part) is T.Inverse for x in factors for part in x.walk()):
+        return None
+    for place, x in enumerate(factors):
+        for det, there, rest in patterns.determinants(x, at):
+
+            def is_same(other: T.Array, det: T.Det = det, there: Place = there) -> bool:
+                is_open = all(index in at.meanings for index in T.free_indices(other))
+                return is_open and array(other.axes, other.body, at) == array(det.matrix.axes, det.matrix.body, there)
+
+            if found := patterns.with_adjugate(T.Mul((*factors[:place], *factors[place + 1 :])), is_same):
+                return reduce(mul, [product(*each) for each in rest], product(found, at, wide))
+    return None
 
 
 def _entry_of(matrices: Field, shape: Sequence[Linear], indices: Sequence[Linear], at: Place) -> Field:

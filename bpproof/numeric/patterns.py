@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from itertools import permutations
 
@@ -157,4 +157,43 @@ def ties(term: Term, at: Place) -> tuple[Term, Place] | None:
                 for level in reversed(levels):
                     count = T.Reduce("sum", level.over, count)
                 return count, replace(there, sharing=False)
+    return None
+
+
+class Adjugate(T.Inverse):
+    """An entry of det(matrix) * inv(matrix), which is a polynomial in the matrix."""
+
+
+def determinants(term: Term, at: Place, depth: int = 2) -> Iterator[tuple[T.Det, Place, list[tuple[Term, Place]]]]:
+    """Each determinant that is a factor of the term, through up to `depth` names, with the factors that are left."""
+    match term:
+        case T.Det():
+            yield term, at, []
+        case T.Ref() if depth and (formula := definition(term, at)):
+            yield from determinants(*formula, depth - 1)
+        case T.Power(base, T.Number(n)) if n.denominator == 1 and n > 0:
+            for det, there, rest in determinants(base, at, depth):
+                yield det, there, [*rest, (T.Power(base, T.Number(n - 1)), at)]
+        case T.Mul(factors):
+            for place, x in enumerate(factors):
+                for det, there, rest in determinants(x, at, depth):
+                    yield det, there, [*rest, (T.Mul((*factors[:place], *factors[place + 1 :])), at)]
+
+
+def with_adjugate(term: Term, is_same: Callable[[T.Array], bool]) -> Term | None:
+    """The term times the determinant of a matrix, if each of its products has that matrix's inverse to take it up."""
+    match term:
+        case T.Inverse(matrix, row, column) if type(term) is T.Inverse and is_same(matrix):
+            return Adjugate(matrix, row, column)
+        case T.Mul(factors):
+            for place, x in enumerate(factors):
+                if found := with_adjugate(x, is_same):
+                    return T.Mul((*factors[:place], found, *factors[place + 1 :]))
+        case T.Add(parts):
+            terms = tuple(found for x in parts if (found := with_adjugate(x, is_same)))
+            return T.Add(terms) if len(terms) == len(parts) else None
+        case T.Reduce("sum", over, body) if found := with_adjugate(body, is_same):
+            return T.Reduce("sum", over, found)
+        case T.Where(test, then, T.Number(0)) if found := with_adjugate(then, is_same):
+            return T.Where(test, found, T.ZERO)
     return None

@@ -36,10 +36,13 @@ class Variables:
     """Whether the code computes values that it may then not choose."""
     _serial: count[int] = field(default_factory=lambda: count(1))
 
+    def __post_init__(self) -> None:
+        # Before any temporary, so that the model's names are kept, and are the same in all its programs.
+        own = (*self.network.sizes, *self.network.labels, *self.network.functions, *self.network.clauses)
+        self.spelled = {name: self.names.new(name) for name in sorted(own, key=lambda name: not name.isascii())}
+
     def __getitem__(self, name: str) -> sp.Symbol:
-        if name not in self.symbols:
-            self.symbols[name] = self.names.new(name)
-        return self.symbols[name]
+        return self.symbols.setdefault(name, self.spelled[name])
 
     def index(self, like: Unknown) -> Unknown:
         """The model numbers its own indices from 0 upwards, so these differ from them all."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import math
 import re
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, TypeGuard
@@ -29,6 +29,7 @@ _TABLE = {
     for name, row in FUNCTIONS.items()
     if function_name(name) == name
 }
+_RESERVED = ("compute", "careful", "forward", "backward", "grad_output", "functools")
 
 
 @dataclass(frozen=True)
@@ -45,16 +46,27 @@ class Program:
     slopes: dict[str, int]
     speculative: bool
     """Whether it computes branches that are not chosen and may be undefined, which NumPy would warn about."""
+    variables: Variables
 
-    @property
-    def source(self) -> str:
-        """A module that needs only NumPy, in which the function is called `compute`."""
-        main = inspect.getsource(self.function).replace(self.function.__name__, "compute", 1)
-        if self.speculative:
-            main = f'@numpy.errstate(all="ignore")\n{main}'
-        helpers = _TABLE | {helper.__name__: inspect.getsource(helper) for helper in runtime.HELPERS}
-        used = [text for name, text in helpers.items() if re.search(rf"(?<![\w.]){name}\(", main)]
-        return "\n\n".join(["from __future__ import annotations\n\nimport math\n\nimport numpy\n", *used, main])
+    def text(self, name: str) -> str:
+        """The function's definition, under this name."""
+        return inspect.getsource(self.function).replace(self.function.__name__, name, 1)
+
+
+def module(functions: Sequence[str], instead: Mapping[str, str] | None = None) -> str:
+    """A module that needs only NumPy: these definitions, after the helpers that they call, or those `instead`."""
+    helpers = _TABLE | {helper.__name__: inspect.getsource(helper) for helper in runtime.HELPERS} | dict(instead or {})
+    texts = list(functions)
+    for text in texts:
+        texts += [
+            each for name, each in helpers.items() if re.search(rf"(?<![\w.]){name}\(", text) and each not in texts
+        ]
+    texts = [*(each for each in helpers.values() if each in texts), *functions]
+    standard = "".join(
+        f"import {name}\n" for name in ("functools", "math") if any(f"{name}." in text for text in texts)
+    )
+    imports = ["from __future__ import annotations\n", standard, "import numpy\n"]
+    return "\n\n".join(["\n".join(filter(None, imports)), *texts])
 
 
 @cache
@@ -65,13 +77,20 @@ def _namespace() -> dict[str, Any]:
 
 
 def generate(
-    network: Network, results: Sequence[str], derived: Container[str] = (), absorbing: bool = False
+    network: Network,
+    results: Sequence[str],
+    derived: Container[str] = (),
+    *,
+    absorbing: bool = False,
+    plain: bool = False,
+    taking: Sequence[str] = (),
 ) -> Program:
     """`results` are distinct names, and `derived` those that the chain rule has given their formulas.
 
-    If `absorbing`, zero times anything is zero in these.
+    If `absorbing`, zero times anything is zero in these. If `plain`, no speed is bought at a reader's expense.
+    The arguments start with `taking`, whether or not those are read.
     """
-    variables = Variables(network, Names([*_namespace(), "compute"]))
+    variables = Variables(network, Names([*_namespace(), *_RESERVED]))
     top = Place(Block(variables.names), {}, variables, network.facts)
     groups = schedule.needed(network, results)
     clauses = [network.clauses[name][number] for group in groups for name, number in group]
@@ -79,7 +98,7 @@ def generate(
     for name in dict.fromkeys(clause.name for clause in clauses):
         if name not in given and network.is_family(name):
             top.block.assign(variables[name], EMPTY_DICT)
-    for name in _complemented(clauses):
+    for name in () if plain else _complemented(clauses):
         variables.denominators[name] = variables.names.new(f"{name}_denominator")
         if network.is_family(name):
             top.block.assign(variables.denominators[name], EMPTY_DICT)
@@ -92,10 +111,11 @@ def generate(
         is_derived = all(part.name in derived for part in group)
         _compute(group, wanted, replace(top, absorbing=absorbing and is_derived, sharing=sharing and is_derived))
     returned = [_returned(name, top) for name in results]
-    arguments = (*given, *(name for name in variables.symbols if name not in network.clauses))
+    others = (name for name in variables.symbols if name not in network.clauses)
+    arguments = tuple(dict.fromkeys((*taking, *given, *others)))
     function = lambdified([variables[name] for name in arguments], top.block, returned, dict(_namespace()))
     speculative = variables.branches and any(_may_fail(clause.body) for clause in clauses if clause.body)
-    return Program(function, arguments, variables.slopes, speculative)
+    return Program(function, arguments, variables.slopes, speculative, variables)
 
 
 def _is_sigmoid(body: Term | None) -> TypeGuard[Apply]:
@@ -143,6 +163,7 @@ def _compute(parts: list[Part], results: set[str], at: Place) -> None:
             inside.block.nest(f"if {' and '.join(['{}'] * len(tests))}:", conditions, place.block)
     bounds = (start, end + 1) if plan.direction > 0 else (end, start - 1, -1)
     at.block.nest("for {} in {}:", (counter, call("range", *bounds)), inside.block)
+    at.variables.names.release(counter)
 
 
 def _outermost(ends: list[Linear], sign: int, at: Place) -> tuple[Linear | None, Code]:

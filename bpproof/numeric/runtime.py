@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
@@ -31,6 +32,18 @@ def inverse(matrices: Array) -> Array:
         singular = numpy.linalg.slogdet(matrices)[0][..., None, None] == 0
         regular = numpy.where(singular, numpy.eye(matrices.shape[-1]), matrices)
         return numpy.where(singular, numpy.nan, numpy.linalg.inv(regular))
+
+
+def adjugate(matrices: Array) -> Array:
+    """det(A) * inv(A), which a singular matrix has too. That of U diag(s) V is adj(V) adj(diag(s)) adj(U)."""
+    try:
+        return numpy.linalg.det(matrices)[..., None, None] * numpy.linalg.inv(matrices)
+    except numpy.linalg.LinAlgError:
+        known = numpy.isfinite(matrices).all((-2, -1), keepdims=True)
+        u, s, v = numpy.linalg.svd(numpy.where(known, matrices, 0.0))
+        others = numpy.where(numpy.eye(s.shape[-1]), 1.0, s[..., None, :]).prod(-1)
+        sign = numpy.sign(numpy.linalg.det(u @ v))[..., None, None]
+        return numpy.where(known, sign * ((u * others[..., None, :]) @ v).swapaxes(-1, -2), numpy.nan)
 
 
 def sigmoid_slope(t: Array) -> Array:
@@ -66,4 +79,41 @@ def stacked(rows: dict[int, Array]) -> Array:
     return numpy.array(list(rows.values()))
 
 
-HELPERS = (batched_product, finite, inverse, sigmoid_slope, sigmoid_and_denominator, times, over, scattered, stacked)
+def has_nan(result: Any) -> bool:
+    if isinstance(result, (dict, list, tuple)):
+        return any(map(has_nan, result.values() if isinstance(result, dict) else result))
+    return result is not None and bool((result != result).any())
+
+
+def mended_by(careful: Any, valued: bool) -> Any:
+    """An entry that no chosen branch reads has the gradient 0, which the chain rule may multiply by NaN.
+
+    A result with a NaN is therefore computed again by `careful`, in which zero times anything is zero. A zero that
+    came of overflow or underflow must not count so, unless the value, which comes first if `valued`, is unharmed.
+    """
+
+    def mend(quick: Any) -> Any:
+        @functools.wraps(quick)
+        def mended(*arguments: Any, **keywords: Any) -> Any:
+            def run(function: Any, **errors: Any) -> Any:
+                with numpy.errstate(all="ignore", **errors):
+                    return function(*[dict(x) if type(x) is dict else x for x in arguments], **keywords)
+
+            results = run(quick)
+            if not has_nan(results):
+                return results
+            try:
+                return run(careful, under="raise", over="raise")[-len(results) :]
+            except FloatingPointError:
+                again = run(careful)
+                return again[-len(results) :] if valued and numpy.isfinite(again[0]).all() else results
+
+        return mended
+
+    return mend
+
+
+HELPERS = (
+    batched_product, finite, inverse, adjugate, sigmoid_slope, sigmoid_and_denominator, times, over, scattered, stacked,
+    has_nan, mended_by,
+)  # fmt: skip

@@ -33,6 +33,9 @@ def slope(term: Term, t: T.Parameter) -> Term:
             )
         case T.Apply(name, argument):
             return _product(T.Call(None, *template(FUNCTIONS[name].slope), 0, argument), slope(argument, t))
+        case T.Larger(left, T.Mul((T.Number(-1), right))) if left is right:
+            below = T.Where(T.ValueTest(">", ZERO, left), T.MINUS_ONE, ZERO)
+            return _product(T.Where(T.ValueTest(">", left, ZERO), ONE, below), slope(left, t))
         case T.Larger(left, right):
             return T.Where(T.ValueTest(">", left, right), slope(left, t), slope(right, t))
         case T.Generic(name, member, order, argument):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from difflib import get_close_matches
 from itertools import count
 from typing import Any, TypeAlias
@@ -14,9 +15,10 @@ from bpproof.model.functions import FUNCTIONS
 from bpproof.model.model import Model
 from bpproof.model.network import Clause, Network
 from bpproof.model.source import InputError
-from bpproof.model.statements import Assumption, Claim, Statement
+from bpproof.model.statements import Assumption, Claim, Definition, Statement
 from bpproof.model.terms import Ref
 from bpproof.steps.explicit import explicit, holds_derivative
+from bpproof.steps.notation import Names, with_parts
 
 Wanted: TypeAlias = str | sp.Expr
 
@@ -26,7 +28,7 @@ def named(model: Model, expressions: Sequence[sp.Expr]) -> tuple[Network, list[s
     # A formula that leans on an assumption about values would be wrong, and silently so, for arrays that break it.
     kept = [s for s in model.statements if not isinstance(s, Claim) and not _is_about_values(s, model.network)]
     plain = model if len(kept) + len(model.claims) == len(model.statements) else Model(statements=kept)
-    rewritten, formulas = explicit(plain, list(expressions))
+    rewritten, formulas = explicit(*_with_own_abs(plain, expressions))
     extended = Model(statements=[s for s in rewritten.statements if not isinstance(s, Claim)])
     taken = {getattr(statement, "name", None) for statement in extended.statements}
     fresh = (name for number in count(1) if (name := f"output_{number}") not in taken)
@@ -37,6 +39,25 @@ def named(model: Model, expressions: Sequence[sp.Expr]) -> tuple[Network, list[s
     ]
     network = (rewritten if taken.issuperset(names) else extended).network
     return network, [_original(name, network) for name in names]
+
+
+def _with_own_abs(model: Model, expressions: Sequence[sp.Expr]) -> tuple[Model, list[sp.Expr]]:
+    """The chain rule leaves the slope of a declared function as a prime, which `slopes` makes 0 at the kink of `abs`.
+
+    Its `where(u > 0, 1, -1)` for the built-in one could not be told from an author's, which must stay -1 there.
+    """
+    bodies = [*expressions, *(s.body for s in model.statements if isinstance(s, Definition))]
+    parts = [x for e in bodies for x in sp.postorder_traversal(e) if isinstance(x, sp.Abs)]
+    if not parts:
+        return model, list(expressions)
+    own, calls = Model(statements=model.statements), dict[sp.Basic, sp.Basic]()
+    absolute = own.function(Names(model).new("absolute"), lambda t: sp.Abs(t))
+    for part in parts:
+        calls[part] = absolute(with_parts(part.args[0], calls))
+    statements = [
+        replace(s, body=with_parts(s.body, calls)) if isinstance(s, Definition) else s for s in own.statements
+    ]
+    return Model(statements=statements), [with_parts(e, calls) for e in expressions]
 
 
 def derived(model: Model, expressions: Sequence[sp.Expr], network: Network, names: Sequence[str]) -> set[str]:

@@ -31,6 +31,8 @@ from bpproof.numeric.code import (
 )
 
 MOST_OPERATIONS = 400
+RAISED = (ArithmeticError, ValueError)
+"""What Python's floats raise where NumPy goes on with inf or NaN."""
 _MATH = ("exp", "log", "log1p", "sqrt", "sin", "cos", "tanh")
 
 
@@ -141,6 +143,10 @@ def _size(value: Any) -> int:
     return value if isinstance(value, int) else numpy.size(value)
 
 
+def _unknown(block: Block, shape: tuple[int, ...]) -> Any:
+    return numpy.array([Entry(block, block.names.new("x")) for _ in range(math.prod(shape))]).reshape(shape)[()]
+
+
 def _symbols(block: Block, code: Code, value: Any) -> Any:
     """Stands for an argument like `value`."""
     if isinstance(value, dict):
@@ -149,7 +155,7 @@ def _symbols(block: Block, code: Code, value: Any) -> Any:
         return Entry(block, block.let(call("float", code)))
     if not isinstance(value, numpy.ndarray):
         return value  # a size
-    entries = numpy.array([Entry(block, block.names.new("x")) for _ in range(value.size)]).reshape(value.shape)
+    entries = _unknown(block, value.shape)
     block.assign(_nested(entries), method(code, "tolist"))
     return entries
 
@@ -166,28 +172,62 @@ def _result(x: Any) -> Code:
     return call("numpy.array" if numpy.ndim(x) else "numpy.float64", _nested(x))
 
 
-def written_out(
-    function: Callable[..., Any], arguments: Sequence[Any], general: Callable[..., Any]
-) -> Callable[..., Any]:
-    """A quicker `function` for arguments of these shapes and sizes. Where there is none, `general` does the work.
+def _compiled(block: Block, parameters: Sequence[sp.Symbol], write: Callable[[], Sequence[Any]]) -> Any:
+    """The function that returns what `write` does after it has filled the block, or None if that cannot be done."""
+    try:
+        with numpy.errstate(all="ignore"):
+            return lambdified(parameters, block, list(map(_result, write())), {"math": math, "numpy": numpy})
+    except (Unsuited, AttributeError, TypeError, ValueError):  # the last three are NumPy's ways to refuse symbols
+        return None
+
+
+def _is_small(arguments: Sequence[Any]) -> bool:
+    return sum(map(_size, arguments)) <= MOST_OPERATIONS // 2
+
+
+def written_out(function: Callable[..., Any], arguments: Sequence[Any]) -> Callable[..., Any]:
+    """A quicker `function` for arguments of these shapes and sizes, if there is one.
 
     The arguments are floats and sizes: neither labels nor functions.
     """
-    if sum(map(_size, arguments)) > MOST_OPERATIONS // 2:
-        return general
     block = Block(Names(["math", "numpy"]))
     parameters = [block.names.new("argument") for _ in arguments]
-    try:
-        with numpy.errstate(all="ignore"):
-            results = _on_symbols(function)(*map(partial(_symbols, block), parameters, arguments))
-        quick = lambdified(parameters, block, list(map(_result, results)), {"math": math, "numpy": numpy})
-    except (Unsuited, AttributeError, TypeError, ValueError):  # the last three are NumPy's ways to refuse symbols
-        return general
+    symbols = map(partial(_symbols, block), parameters, arguments)
+    quick = _is_small(arguments) and _compiled(block, parameters, lambda: _on_symbols(function)(*symbols))
 
     def run(*values: Any) -> Any:
         try:
             return quick(*values)
-        except (ArithmeticError, ValueError):  # Python raises where NumPy goes on with inf or NaN
-            return general(*values)
+        except RAISED:
+            return function(*values)
 
-    return run
+    return run if quick else function
+
+
+def written_out_loop(
+    step: Callable[[Callable[..., Any], Sequence[Any], Sequence[Any]], tuple[Any, Sequence[Any]]],
+    function: Callable[..., Any],
+    state: Sequence[Any],
+    item: Sequence[Any],
+) -> Callable[..., Any] | None:
+    """`loop(figures, items, *state)`, which does `figure, state = step(function, state, item)` for each of the items.
+
+    It puts the figures in the list `figures`, and returns the last state. The state is arrays and floats, and stays in
+    Python's floats from the first item to the last. An item is a list of such values, each as nested lists.
+    """
+    block = Block(Names(["math", "numpy"]))
+    figures, items, number = map(block.names.new, ("figures", "items", "number"))
+    parameters, inside = [block.names.new("argument") for _ in state], block.inner()
+
+    def write() -> Sequence[Any]:
+        before, now = ([_unknown(inside, numpy.shape(x)) for x in values] for values in (state, item))
+        for x, parameter in zip(before, parameters, strict=True):
+            block.assign(_nested(x), method(parameter, "tolist"))
+        figure, after = step(_on_symbols(function), before, now)
+        inside.assign(subscript(figures, number), _nested(figure))
+        old, new = ([entry for x in values for entry in numpy.ravel(x)] for values in (before, after))
+        inside.assign(_nested(numpy.array(old)), _nested(numpy.array(new, object)))
+        block.nest("for {}, {} in enumerate({}):", (number, sp.Tuple(*map(_nested, now)), items), inside)
+        return before
+
+    return _compiled(block, [figures, items, *parameters], write) if _is_small([*state, *item]) else None

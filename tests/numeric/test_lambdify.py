@@ -1,5 +1,6 @@
 import copy
 import itertools
+import pickle
 
 import numpy as np
 import pytest
@@ -343,3 +344,69 @@ def test_the_authors_own_equality_is_not_shared():
     np.testing.assert_array_equal(lambdify(model)(x=[1, 1, 0], w=[1, 1, 1])[1]["w"], [1, 1, 0])
     np.testing.assert_array_equal(lambdify(model, outputs="d(C, w)")(x=[1, 1, 0], w=[1, 1, 1]), [1, 1, 0])
     np.testing.assert_array_equal(lambdify(model, outputs="where(x == max(x), 1, 0)")(x=[1, 1, 0]), [1, 1, 0])
+
+
+@pytest.mark.parametrize(
+    ("definitions", "x", "gradient"),
+    [
+        ("s = sqrt(x)\nC = sum(where(x > 0, s, 0))", [-1, 0, 4], [0, 0, 0.25]),
+        ("e = exp(x)\nC = sum(where(x > 30, x, log(1 + e)))", [0, 1000], [0.5, 1]),
+        ("u = x^2\nC = sum(where(x < 9, u, 1)) + sum(where(x < 9, sqrt(u), 1))", [3, np.inf], [7, 0]),
+    ],
+)
+def test_an_unchosen_branch_leaves_no_nan_in_the_function_or_its_source(definitions, x, gradient, both_ways):
+    f, namespace = lambdify(loads(f"size n\nparam x[n]\n{definitions}")), {}
+    exec(f.source, namespace)
+    given = {"x": np.array(x, float), "n": len(x)}
+    np.testing.assert_allclose(namespace["compute"](*map(given.get, f.program.arguments))[1], gradient)
+    np.testing.assert_allclose(f(x=x)[1]["x"], gradient)
+
+
+@pytest.mark.parametrize(
+    "definitions",
+    [
+        "C = det(A)",
+        "C = det(A)^2 + det(A)",
+        "C = det(A)^2",
+        "D = det(A)\nC = sin(D)",
+        "C = det(A) * det(B)",
+        "C = det(A @ B)",
+        "M = B @ A.T\nC = exp(det(M) / 9)",
+        "C = det(A * sum(B))",
+    ],
+)
+@pytest.mark.parametrize("A", [[[1, 2], [2, 4]], [[0, 1], [0, 3]], [[0, 0], [0, 0]], [[1, 2], [3, 4]]])
+def test_a_determinant_has_a_gradient_at_a_singular_matrix(definitions, A):
+    f, given = lambdify(loads(f"size n\nparam A[n,n], B[n,n]\n{definitions}")), {"A": A, "B": [[1, -1], [2, 0]]}
+    for name, gradient in f(**given)[1].items():
+        nudges = 1e-6 * np.eye(4).reshape(4, 2, 2)
+        above, below = (np.array([f(**given | {name: given[name] + s * h})[0] for h in nudges]) for s in (1, -1))
+        np.testing.assert_allclose(gradient.ravel(), (above - below) / 2e-6, atol=1e-6)
+
+
+def test_the_inverse_of_a_singular_matrix_stays_undefined():
+    f = lambdify(loads("size n\ninput A[n,n], B[n,n]\nM = det(B) * inv(A)"), outputs="M")
+    assert np.isnan(f(A=np.ones((2, 2)), B=np.eye(2))).all()
+
+
+@pytest.mark.parametrize(
+    ("formula", "gradient"),
+    [
+        ("sum(abs(x))", [-1, 0, 1]),
+        ("sum(abs(abs(x) - 5))", [1, 0, -1]),
+        ("sum(f(x))", [0, 1, 2]),
+        ("sum(abs(x)) + sum(where(x > 0, x, -x))", [-2, -1, 2]),  # the author's own branch means what it says
+    ],
+)
+def test_the_slope_of_abs_is_zero_at_zero(formula, gradient, both_ways):
+    f = lambdify(loads(f"size n\nparam x[n]\nfunction f(t) = abs(t) + t\nC = {formula}"))
+    np.testing.assert_array_equal(f(x=[-2, 0, 2])[1]["x"], gradient)
+
+
+def test_functions_can_be_pickled(f):
+    given = point([2, 3, 1])
+    assert_same(pickle.loads(pickle.dumps(f))(**given), f(**given))
+    model = loads("input x[2] = [0.1, 2]\nu = x / x + x")
+    g = lambdify(model, outputs="u")
+    model.define("u", 0)  # a later change to the model does not reach the function
+    np.testing.assert_allclose(pickle.loads(pickle.dumps(g))(), [1.1, 3])
