@@ -235,4 +235,4 @@ def verify(
             results[checked] = outcome
         if progress and not for_hints:
             progress(results[checked])
-    return Report(tuple(results.values()))
+    return Report(tuple(results.values()), model)

@@ -56,7 +56,9 @@ def loads(text: str, file: str = "<text>") -> Model:
     texts = list(syntax.statements(source, file))
     if not texts:
         raise InputError(
-            "the file is empty", Span(file, 1, 0, 1, 0), "write a network and a `claim`; see docs/language.md"
+            "the file is empty",
+            Span(file, 1, 0, 1, 0),
+            "write a network and a `claim`, as in `bpproof show chain_rule`",
         )
     titles = [each for each in texts if each.keyword == "title"]
     if len(titles) > 1:
@@ -72,6 +74,23 @@ def loads(text: str, file: str = "<text>") -> Model:
     model.statements += [_look(each) for each in texts if each.keyword in syntax.LOOKS]
     _ = model.network
     return model
+
+
+def claim_about(model: Model, text: str, file: str = "<text>") -> statements.Claim:
+    """Read one `claim NAME: ...` in the names of a model, without adding it to the model."""
+    written = list(syntax.statements(text, file))
+    if [each.keyword for each in written] != ["claim"]:
+        raise InputError("one claim is needed here", Span(file, 1, 0, 1, 0), "write `claim NAME: A = B`")
+    network = model.network
+    groups = {
+        "quantity": network.clauses,
+        "size": network.sizes,
+        "labels": network.labels,
+        "function": network.functions,
+    }
+    kinds = {name: kind for kind, names in groups.items() for name in names}
+    with within_limits(Statement(span=written[0].span)):
+        return _claim(Expressions(written[0], kinds), *written[0].parse().children)[0]
 
 
 def _look(written: syntax.Text) -> statements.Look:
@@ -210,7 +229,7 @@ def _assumption(read: Expressions, conditions: Tree, over: Tree | None) -> list[
     ]
 
 
-def _claim(read: Expressions, *children: Any) -> list[Statement]:
+def _claim(read: Expressions, *children: Any) -> list[statements.Claim]:
     tails = [child for child in children if isinstance(child, Tree) and child.data in ("loops", "conditions")]
     chain = children[: len(children) - len(tails)]
     read, loops = _loops(read, [tail for tail in tails if tail.data == "loops"])
