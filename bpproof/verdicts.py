@@ -118,10 +118,11 @@ class Judge:
         aside.prover.theorems = list(self.prover.theorems)
         return with_hints(model, claim, result, aside._proves)
 
-    def _proves(self, identity: Identity, written: Claim) -> bool:
+    def _proves(self, identity: Identity, written: Claim, briefly: bool) -> bool:
         """Whether `identity` would say `proved` without its longest searches."""
         outcome = self.prover.attempt(identity, written.name, Effort.GLANCE)
-        if isinstance(outcome, NoProof) and not (outcome.final or search.counterexample(self.network, identity, False)):
+        goes_on = isinstance(outcome, NoProof) and not (briefly or outcome.final)
+        if goes_on and not search.counterexample(self.network, identity, False):
             outcome = self.prove(identity, written, Effort.FULL)
         return isinstance(outcome, Proof) and self._confirmed(identity, outcome).verdict == "proved"
 

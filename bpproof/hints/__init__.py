@@ -1,1 +1,1 @@
-"""Saying what went wrong in a refuted claim. Everything here only guesses: a hint is given once the kernel proves it."""
+"""Saying what went wrong in a refuted claim. All here only guesses: a hint is given once the kernel has proved it."""

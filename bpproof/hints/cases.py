@@ -29,7 +29,7 @@ def special_case(trial: Trial, is_mended: bool) -> str | None:
     known = Vocabulary(trial.model.network, trial.claim)
     groups = [_diagonals(trial, known), *([] if is_mended else [_ends(trial), _values(trial)]), _shapes(trial)]
     for words, guess in (case for group in groups for case in islice(group, MOST_CASES)):
-        if trial.seems_true_there(guess) and trial.proved(guess):
+        if trial.seems_true_there(guess) and trial.proved(guess, briefly=is_mended):
             return f"as written it holds {words}, but not in general"
     return None
 
@@ -90,20 +90,15 @@ def _shapes(trial: Trial) -> Iterator[Case]:
     yield from (*fewer, scalars)
 
 
-def _cone(trial: Trial) -> list[str]:
-    network = trial.model.network
-    return network.order.upstream(names_in(network, *trial.claim.sides))
-
-
 def _depths(trial: Trial) -> list[sp.Expr]:
-    runs = [clause.members for name in _cone(trial) for clause in trial.model.network.clauses[name] if clause.members]
+    runs = [clause.members for name in trial.cone for clause in trial.model.network.clauses[name] if clause.members]
     return _sizes_in([run.high for run in runs])
 
 
 def _widths(trial: Trial) -> tuple[list[sp.Expr], bool]:
     """The open sizes of the axes that the claim reads, and whether any axis has a fixed length."""
     network, identity = trial.model.network, trial.identity
-    lengths = [axis.high for name in _cone(trial) for clause in network.clauses[name] for axis in clause.axes]
+    lengths = [axis.high for name in trial.cone for clause in network.clauses[name] for axis in clause.axes]
     refs = [p for side in (identity.left, identity.right) for p in side.walk() if isinstance(p, terms.Ref)]
     read = [size for ref in refs for size in network.clauses[ref.name][-1].shape(ref.member)]
     own = {each.index for each in identity.ranges}

@@ -39,13 +39,13 @@ class _Chain:
         self.last = len(claim.sides) - 1
 
     def hinted(self) -> list[Link]:
+        # `sound` is the last side that is taken to be right, and `slip` the link after it, if that is refuted.
         sound, slip, searches = 0, None, 0
-        """The last side that is taken to be right, and the link after it if that is refuted."""
         for n, link in enumerate(self.links[: self.last], 1):
             if link.verdict != "refuted":
                 sound = sound if slip else n
             elif slip and self._agree(sound, n):
-                words = f"this only undoes the slip in link {slip}: the right side here is proved equal to side {slip}"
+                words = f"no new slip: this fails only because of link {slip}, and its right side is proved correct"
                 self._note(n - 1, _Finding((words,)))
                 sound, slip = n, None
             elif (searches := searches + 1) > MOST_SLIPS:
@@ -91,7 +91,7 @@ class _Chain:
         for side in range(n + 1, min(end, n + MOST_SLIPS) + 1) if finding.mend else ():
             trial = self._trial(n - 1, side)
             if (mend := Mender(trial, (1,)).search()) and mend.side != RANGES:
-                hints[-1] += f"\nside {side + 1} should be: {text(mend.applied(trial.claim).sides[1])}"
+                hints[-1] += f"\nthe right side of link {side} should be: {text(mend.applied(trial.claim).sides[1])}"
                 edits += wording.edits(mend, trial.claim, (n - 1, side))
         return _Finding(tuple(hints), tuple(edits), finding.mend)
 

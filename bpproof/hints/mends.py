@@ -20,9 +20,12 @@ from bpproof.write.renaming import parts
 
 RANGES = -1
 """In place of a side's number. The path is then the loop's number, and 1 or 2 for its lower or upper end."""
-MOST_PARTS = 40_000
-"""The budget for each round of guesses: their number, times the number of parts in the claim."""
-MOST_GUESSES = 500
+MOST_SMALL_EDITS, MOST_OMISSIONS, FEW_OMISSIONS = 400, 300, 100
+"""How many guesses are tried. Few are enough where there is a derived form to fall back on."""
+USUAL_PARTS = 60
+"""A longer claim gets fewer guesses in proportion, since each costs more."""
+WIDE_COST = 3
+"""So does a claim about large fixed sizes."""
 REPEATED, IN_THE_SUBJECT, ON_THE_LEFT = 8, 12, 2
 """What is added to the size of an edit."""
 
@@ -59,16 +62,26 @@ class Mender:
         self.trial, self.claim, self.network = trial, trial.claim, trial.model.network
         self.known = Vocabulary(self.network, self.claim)
         self.sites = {side: list(trees.sites(self.claim.sides[side])) for side in suspects}
-        subjects = [_standing(side) for side in self.claim.sides]
-        self.formula = 0 if subjects[1] > subjects[0] and 0 in suspects else 1
+        left, right = (isinstance(side, (nodes.D, nodes.Partial)) for side in self.claim.sides)
+        self.formula = 0 if right and not left and 0 in suspects else 1
         """The side that is taken to be wrong, if nothing tells otherwise."""
         self._tried = {(self.claim.sides, self.claim.loops)}
 
     def search(self) -> Mend | None:
-        for guesses in (self._small, self._from_the_derivation, self._from_the_model):
-            if found := self._first(guesses()):
-                return found
-        return None
+        small = list(self._small())
+        return (
+            self._first((mend for mend in small if not self._changes_the_subject(mend)), MOST_SMALL_EDITS)
+            or self._first(self._from_the_derivation(), FEW_OMISSIONS)
+            or self._first(self._from_the_model(), FEW_OMISSIONS if self.closed_form else MOST_OMISSIONS)
+            or self._first(filter(self._changes_the_subject, small), FEW_OMISSIONS)
+        )
+
+    def _changes_the_subject(self, mend: Mend) -> bool:
+        """`d(C, y) = dy` is true, but is seldom what the author of `d(C, gamma) = dy` was after."""
+        return mend.side == 1 - self.formula and mend.slip.kind == "name" and self._asks(mend.side)
+
+    def _asks(self, side: int) -> bool:
+        return side != self.formula and is_subject(self.claim.sides[side])
 
     @cached_property
     def closed_form(self) -> Claim | None:
@@ -80,8 +93,9 @@ class Mender:
                 return guess
         return None
 
-    def _first(self, mends: Iterable[Mend]) -> Mend | None:
-        most = min(MOST_GUESSES, MOST_PARTS // sum(1 for side in self.claim.sides for _ in trees.sites(side)))
+    def _first(self, mends: Iterable[Mend], most: int) -> Mend | None:
+        most = min(most, most * USUAL_PARTS // sum(1 for side in self.claim.sides for _ in trees.sites(side)))
+        most //= WIDE_COST if self.trial.probe.is_wide else 1
         for mend, guess in islice(self._new(sorted(mends, key=lambda mend: mend.size)), most):
             if self.trial.seems_true(guess) and self._says_something(guess) and self.trial.proved(guess):
                 return mend
@@ -112,7 +126,7 @@ class Mender:
         misfit = bool(self.trial.identity.doubts)
         yield from self._ranges()
         for side, sites in self.sites.items():
-            is_fixed = side != self.formula and is_subject(self.claim.sides[side])
+            is_fixed = self._asks(side)
             extra = IN_THE_SUBJECT if is_fixed else 0 if side == self.formula else ON_THE_LEFT
             places: dict[tuple[sp.Basic, str], list[Path]] = {}
             for site in sites:
@@ -136,15 +150,11 @@ class Mender:
                 yield Mend(size if abs(step) == 1 else PHRASE + 5, RANGES, ((number, end),), slip)
 
     def _constant_factor(self) -> Iterator[Mend]:
-        if (ratio := self.trial.probe.ratio()) is None or abs(ratio) == 1:
-            return
-        ratio, new = ratio if self.formula else 1 / ratio, self.claim.sides[self.formula]
-        new = trees.scaled(new, sp.Integer(abs(ratio.numerator)))
-        new = trees.scaled(new, trees.inverse(sp.Integer(ratio.denominator))) if ratio.denominator > 1 else new
-        words, factor = "it is off by a constant: the factor {part} is missing", sp.Rational(*ratio.as_integer_ratio())
-        yield Mend(
-            WORD + 3, self.formula, ((),), Slip(0, "factor", words, new if ratio > 0 else trees.minus(new), factor)
-        )
+        if (ratio := self.trial.probe.ratio()) is not None and abs(ratio) != 1:
+            factor = sp.Rational(ratio if self.formula else 1 / ratio)
+            new = trees.multiple(self.claim.sides[self.formula], factor)
+            slip = Slip(WORD + 3, "factor", "it is off by the constant factor {part}", new, factor)
+            yield Mend(slip.size, self.formula, ((),), slip)
 
     def _from_the_derivation(self) -> Iterator[Mend]:
         """The terms and factors of the true formula are the likeliest to be what is missing."""
@@ -166,8 +176,3 @@ class Mender:
 
     def _omitted(self, site: Site, factors: Sequence[sp.Expr], terms: Sequence[sp.Expr]) -> Iterator[Mend]:
         return (Mend(slip.size, self.formula, (site.path,), slip) for slip in omissions(site, factors, terms))
-
-
-def _standing(side: sp.Basic) -> int:
-    """How surely a side is the thing asked about."""
-    return 2 if isinstance(side, (nodes.D, nodes.Partial)) else 0

@@ -24,7 +24,7 @@ MOST_INSIDE = 10
 
 
 class Slip(NamedTuple):
-    """In `words`, `{part}` stands for `part`. Without that, the words are followed by what to write for what."""
+    """In `words`, `{part}` should be `part`. Without that, the words are followed by what to write for what."""
 
     size: int
     kind: str
@@ -56,10 +56,11 @@ def _signs(site: Site) -> Iterator[Slip]:
     parent = site.parent
     passes_through = parent is not None and (parent.is_Mul or is_inverse(parent) or isinstance(parent, _LINEAR))
     if negated(e) is not None and not (parent is not None and parent.is_Mul and site.path[-1] == 0):
-        yield Slip(TOKEN, "sign", words, minus(e), minus(e))
+        yield Slip(TOKEN if site.is_term else TOKEN + 3, "sign", words, minus(e), minus(e))
     elif e is not sp.S.Zero and (site.is_term or site.role == "value" and not passes_through):
         is_later_term = site.is_term and site.path and site.path[-1]
-        yield Slip(TOKEN + (1 if is_later_term else 3 if site.is_term else 8), "sign", words, minus(e), e)
+        is_exponent = parent is not None and parent.is_Pow
+        yield Slip(TOKEN + (1 if is_later_term else 9 if is_exponent else 3), "sign", words, minus(e), e)
 
 
 _LINEAR = (nodes.MatMul, nodes.Outer, nodes.Transpose, nodes.SumOver, nodes.MeanOver, nodes.Diag, nodes.Trace)
@@ -74,7 +75,7 @@ def _may_be_matrix(e: sp.Basic, known: Vocabulary) -> bool:
 def _transposes(site: Site, known: Vocabulary) -> Iterator[Slip]:
     e = site.node
     if isinstance(e, nodes.Transpose):
-        yield Slip(TOKEN, "transpose", "a transpose is one too many", e.args[0])
+        yield Slip(TOKEN, "transpose", "a transpose should not be there", e.args[0])
     elif not isinstance(site.parent, nodes.Transpose) and _may_be_matrix(e, known):
         size = TOKEN + 1 if is_name(e) or isinstance(e, (nodes.Inverse, nodes.D)) else WORD + 1
         yield Slip(size, "transpose", "a transpose is missing", nodes.Transpose(e))
@@ -99,20 +100,20 @@ def _functions(site: Site, known: Vocabulary) -> Iterator[Slip]:
         order, argument = int(e.args[1]) if isinstance(e, nodes.Call) else 0, e.args[-1]
         yield Slip(TOKEN + 1, "prime", "a prime is missing", _applied(function, order + 1, argument))
         if order:
-            yield Slip(TOKEN, "prime", "a prime is one too many", _applied(function, order - 1, argument))
+            yield Slip(TOKEN, "prime", "a prime should not be there", _applied(function, order - 1, argument))
         alike = [sp.Symbol(name) for group in _ALIKE if str(function) in group for name in group]
         for other in dict.fromkeys([*known.functions, *alike]):
             yield Slip(WORD + 1, "name", "it is the wrong function", _applied(other, order, argument))
-        yield Slip(WORD + 4, "function", "a function is one too many", argument)
+        yield Slip(WORD + 4, "function", "a function should not be there", argument)
     elif isinstance(e, (nodes.Diag, nodes.Inverse, nodes.Stop, nodes.Softmax, nodes.Trace, nodes.Det)):
-        yield Slip(WORD + 4, "function", f"`{e.word}` is one too many", e.args[0])
+        yield Slip(WORD + 4, "function", f"`{e.word}` should not be there", e.args[0])
     elif e.is_Pow and e.exp is sp.S.Half:
-        yield Slip(WORD + 4, "function", "a root is one too many", e.base)
+        yield Slip(WORD + 4, "function", "a root should not be there", e.base)
     if is_name(e) or isinstance(e, nodes.Entry) or e.is_Add:
         for other in known.functions:
             yield Slip(PHRASE + 5, "function", "a function is missing", _applied(other, 0, e))
     if site.parent is not None and is_inverse(site.parent):
-        yield Slip(PHRASE, "function", "a root is missing", power(e, sp.S.Half))
+        yield Slip(WORD + 2, "function", "a root is missing", power(e, sp.S.Half))
     if is_name(e) and _may_be_matrix(e, known):
         yield Slip(PHRASE + 5, "function", "an inverse is missing", nodes.Inverse(e))
     if site.is_term and not e.has(nodes.Entry) and e.has(nodes.Named):
@@ -143,6 +144,11 @@ def _subscripts(e: sp.Basic) -> Iterator[Slip]:
         yield Slip(TOKEN + 1, "indices", "two indices are swapped", rebuilt(e, args))
 
 
+def _stands_alone(site: Site) -> bool:
+    """If not, it is a term, and it is its sum that is off by one."""
+    return site.parent is None or not (site.parent.is_Add or negated(site.parent) is not None)
+
+
 def _integers(site: Site, known: Vocabulary) -> Iterator[Slip]:
     e, parent = site.node, site.parent
     what = (
@@ -152,10 +158,12 @@ def _integers(site: Site, known: Vocabulary) -> Iterator[Slip]:
         if isinstance(parent, nodes.Reduction)
         else "an index"
     )
-    if parent is not None and not parent.is_Add and negated(parent) is None:
+    if _stands_alone(site) and not (e.is_Integer and parent is not None and parent.is_Mul):
         for step in (1, -1):
             yield Slip(TOKEN + 4, "index", f"{what} is off by one", trees.shifted(e, step))
             yield Slip(PHRASE + 1, "index", f"{what} is off by two", trees.shifted(e, 2 * step))
+    for step in (1, -1) if e.is_Integer and parent is not None and parent.is_Mul and e > 1 else ():
+        yield Slip(WORD, "number", "a number is wrong", e + step)
     if isinstance(e, sp.Symbol) or e.is_Integer:
         for other in dict.fromkeys([*site.bound, *known.indices]):
             yield Slip(TOKEN + 5 if e.is_Symbol else WORD + 3, "index", "it is the wrong index", other)
@@ -180,6 +188,10 @@ _TWINS = (
 )
 
 
+def _all_as(twin: type[nodes.Operation], e: sp.Basic) -> sp.Expr:
+    return twin(_all_as(twin, e.args[0]) if type(e.args[0]) is type(e) else e.args[0], *e.args[1:])
+
+
 def _operators(site: Site, known: Vocabulary) -> Iterator[Slip]:
     e, product = site.node, "it is the wrong kind of product"
     if isinstance(e, (nodes.MatMul, nodes.Outer)):
@@ -198,27 +210,27 @@ def _operators(site: Site, known: Vocabulary) -> Iterator[Slip]:
             yield Slip(PHRASE, "transpose", "the product is arranged wrongly", nodes.MatMul(*pair))
     for n in range(1, len(e.args)) if e.is_Mul and e.args[0] is not sp.S.NegativeOne else ():
         before, factor, after = e.args[:n], e.args[n], e.args[n + 1 :]
-        words = "`/` stands for `*`" if is_inverse(factor) else "`*` stands for `/`"
-        yield Slip(TOKEN + 7, "operator", words, times([*before, inverse(factor), *after]))
+        words = "`/` should be `*`" if is_inverse(factor) else "`*` stands for `/`"
+        yield Slip(
+            TOKEN + (2 if is_inverse(factor) else 7), "operator", words, times([*before, inverse(factor), *after])
+        )
         if not is_inverse(factor):
             for operation in (nodes.MatMul, nodes.Outer) if factor.has(nodes.Named) else ():
                 yield Slip(TOKEN + 6, "operator", product, times([operation(times(before), factor), *after]))
                 if n > 1:
                     yield Slip(WORD, "operator", product, times([*before[:-1], operation(before[-1], factor), *after]))
-            yield Slip(WORD + 5, "operator", "`*` stands for `+`", plus([times(before), times([factor, *after])]))
+            yield Slip(WORD + 5, "operator", "`*` should be `+`", plus([times(before), times([factor, *after])]))
     for n in range(1, len(e.args)) if e.is_Add else ():
         joined = times([e.args[n - 1], e.args[n]])
-        yield Slip(WORD + 5, "operator", "`+` stands for `*`", plus([*e.args[: n - 1], joined, *e.args[n + 1 :]]))
-    if e.is_Add and len(e.args) > 1 and e.args[-1].is_Mul and len(last := unsigned(e.args[-1]).args) > 1:
-        if unsigned(e.args[-1]).is_Mul:
-            inner = times(last[:-1]) if negated(e.args[-1]) is None else minus(times(last[:-1]))
-            yield Slip(WORD + 5, "brackets", "brackets are missing", times([plus([*e.args[:-1], inner]), last[-1]]))
+        yield Slip(WORD + 5, "operator", "`+` should be `*`", plus([*e.args[: n - 1], joined, *e.args[n + 1 :]]))
+    if e.is_Add and (last := unsigned(e.args[-1])).is_Mul:
+        inner = times(last.args[:-1]) if last is e.args[-1] else minus(times(last.args[:-1]))
+        yield Slip(WORD + 5, "brackets", "brackets are missing", times([plus([*e.args[:-1], inner]), last.args[-1]]))
     for pair in (pair for pair in _TWINS if type(e) in pair):
         twin = pair[type(e) is pair[0]]
-        yield Slip(TOKEN + 8, "operator", f"`{e.word}` stands for `{twin.word}`", twin(*e.args))
+        yield Slip(TOKEN + 8, "operator", f"`{e.word}` should be `{twin.word}`", twin(*e.args))
         if isinstance(e, nodes.Reduction) and type(e.args[0]) is type(e):  # `sum(i, j, ...)` is one word
-            both = twin(twin(*e.args[0].args), *e.args[1:])
-            yield Slip(TOKEN + 9, "operator", f"`{e.word}` stands for `{twin.word}`", both)
+            yield Slip(TOKEN + 9, "operator", f"`{e.word}` should be `{twin.word}`", _all_as(twin, e))
     if isinstance(e, nodes.Where):
         yield Slip(WORD + 1, "order", "the branches are swapped", nodes.Where(e.args[0], e.args[2], e.args[1]))
     if isinstance(e, (nodes.D, nodes.Partial)):
@@ -228,11 +240,13 @@ def _operators(site: Site, known: Vocabulary) -> Iterator[Slip]:
 def _numbers(site: Site, known: Vocabulary) -> Iterator[Slip]:
     e = site.node
     if e.is_Integer:
-        for new in (e + 1, e - 1, 2 * e, e // 2):
+        parent = site.parent
+        idle = None if parent is None else 0 if parent.is_Add else 1 if parent.is_Mul or parent.is_Pow else None
+        for new in (n for n in (e + 1, e - 1, 2 * e, e // 2) if n != idle):
             yield Slip(TOKEN + 8, "number", "a number is wrong", new)
         yield from (Slip(PHRASE + 1, "name", "a number is wrong", other) for other in known.scalars + known.sizes)
     elif e.is_Pow and not is_inverse(e):
-        yield Slip(TOKEN + 7, "power", "a power is one too many", e.base)
+        yield Slip(TOKEN + 7, "power", "a power should not be there", e.base)
     elif not (e.is_Mul or e.is_Pow or e.is_number):
         yield Slip(WORD + 3, "power", "a square is missing", power(e, 2))
         if site.parent is not None and is_inverse(site.parent):
@@ -242,7 +256,7 @@ def _numbers(site: Site, known: Vocabulary) -> Iterator[Slip]:
 def _reductions(site: Site, known: Vocabulary) -> Iterator[Slip]:
     e = site.node
     if isinstance(e, nodes.Reduction):
-        yield Slip(WORD + 3, "sum", f"a `{e.word}` is one too many", e.args[0])
+        yield Slip(WORD + 3, "sum", f"a `{e.word}` should not be there", e.args[0])
         for index in known.free_indices(e) if e.args[1:] else ():
             own = e.args[1]
             yield Slip(WORD, "sum", "it runs over the wrong index", rebuilt(e, [e.args[0], index, *e.args[2:]]))
@@ -271,7 +285,7 @@ def _sizes(site: Site, known: Vocabulary) -> Iterator[Slip]:
     if e in known.sizes or e in known.indices:
         for other in [*known.sizes, *known.indices, *known.scalars]:
             yield Slip(WORD + 1, "name", "it is the wrong name", other)
-        for step in (1, -1) if site.parent is None or not site.parent.is_Add else ():
+        for step in (1, -1) if _stands_alone(site) else ():
             yield Slip(TOKEN + 8, "index", "a count is off by one", trees.shifted(e, step))
     if e in known.scalars:
         yield from (Slip(PHRASE, "name", "it is the wrong name", other) for other in known.sizes)
@@ -284,11 +298,23 @@ def _extras(e: sp.Basic) -> Iterator[Slip]:
     for n, part in enumerate(e.args if e.is_Add or e.is_Mul else ()):
         rest = [*e.args[:n], *e.args[n + 1 :]]
         if e.is_Add:
-            yield Slip(WORD + 2, "term", "the term {part} is one too many", plus(rest), unsigned(part))
+            yield Slip(
+                TOKEN + 7 if part.is_Integer else WORD + 2,
+                "term",
+                "the term {part} should not be there",
+                plus(rest),
+                unsigned(part),
+            )
         elif part is not sp.S.NegativeOne and rest != [sp.S.NegativeOne]:
-            yield Slip(TOKEN + 9, "factor", "the factor {part} is one too many", times(rest), part)
+            yield Slip(
+                TOKEN + (7 if part.is_Integer else 9),
+                "factor",
+                "the factor {part} should not be there",
+                times(rest),
+                part,
+            )
     for kept, dropped in (e.args, e.args[::-1]) if isinstance(e, nodes.MatMul) else ():
-        yield Slip(WORD + 6, "factor", "the factor {part} is one too many", kept, dropped)
+        yield Slip(WORD + 6, "factor", "the factor {part} should not be there", kept, dropped)
 
 
 def missing_factors(e: sp.Expr, factors: Iterable[sp.Expr], size: int) -> Iterator[Slip]:

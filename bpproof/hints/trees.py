@@ -65,7 +65,7 @@ def _role(site: Site, number: int) -> Role:
         return "integer" if number > 1 else "fixed"
     if isinstance(e, (nodes.D, nodes.Partial)) and number:
         return "name"
-    on_integers = isinstance(e, Relational) and not e.has(nodes.Named)
+    on_integers = isinstance(e, Relational) and not e.has(nodes.Named, nodes.Call)
     if on_integers or isinstance(e, (nodes.Kron, nodes.Eye, nodes.Quotient, nodes.Remainder)):
         return "integer"
     if is_inverse(e) and number or e.is_Mul and arg is sp.S.NegativeOne:  # how `/` and `-` are kept
@@ -91,7 +91,10 @@ def substituted(e: sp.Basic, new: dict[sp.Basic, sp.Basic]) -> sp.Basic:
     """Unlike `xreplace`, this keeps the author's order. It may capture an index, which makes a guess wrong, no more."""
     if e in new or not is_compound(e):
         return new.get(e, e)
-    return rebuilt(e, [substituted(arg, new) for arg in e.args])
+    args = [substituted(arg, new) for arg in e.args]
+    if e.is_Add and len(args) == 2 and args[1].is_Integer and args[0] != e.args[0]:
+        return shifted(args[0], int(args[1]))  # `l` and not `l+1-1`
+    return rebuilt(e, args)
 
 
 # Reading and building sums and products
@@ -147,6 +150,15 @@ def scaled(e: sp.Expr, factor: sp.Expr) -> sp.Expr:
     return times([factor, *own] if factor.is_Integer else [*own, factor])
 
 
+def multiple(e: sp.Expr, factor: sp.Rational) -> sp.Expr:
+    """With the numbers among its factors made one."""
+    numbers = [each for each in factors_of(e) if (inverse(each) if is_inverse(each) else each).is_Rational]
+    factor = sp.Mul(factor, *(each.doit() for each in numbers))
+    rest = [each for each in factors_of(e) if each not in numbers]
+    positive = times([sp.Integer(abs(factor.p)), *rest, *([inverse(sp.Integer(factor.q))] if factor.q > 1 else [])])
+    return positive if factor > 0 else minus(positive)
+
+
 def shifted(e: sp.Expr, step: int) -> sp.Expr:
     """`l+1` for `l`, and `l` for `l-1`."""
     terms = list(terms_of(e))
@@ -163,6 +175,12 @@ def unordered(e: sp.Basic) -> Hashable:
     """Equal for formulas that differ only in the order of terms and factors."""
     if e.is_Add or e.is_Mul:
         return type(e).__name__, frozenset(Counter(map(unordered, factors_of(e) if e.is_Mul else e.args)).items())
+    if isinstance(e, (nodes.Member, nodes.Entry)):
+        return (
+            type(e).__name__,
+            unordered(e.args[0]),
+            *(text(index.doit().expand()) if index.args else text(index) for index in e.args[1:]),
+        )
     return (type(e).__name__, *map(unordered, e.args)) if is_compound(e) else text(e)
 
 
@@ -178,7 +196,9 @@ def _is_idle(network: Network, e: sp.Basic) -> bool:
         return any(unordered((minus if e.is_Add else inverse)(each)) in keys for each in operands)
     if isinstance(e, (nodes.D, nodes.Partial)):
         read, variable = (names_in(network, each) for each in e.args)
-        return e.args[0] == e.args[1] or set(variable).isdisjoint(network.order.upstream(read))
+        direct = [*read, *(source for name in read for source in network.order.reads[name])]
+        reached = network.order.upstream(read) if isinstance(e, nodes.D) else direct
+        return e.args[0] == e.args[1] or set(variable[:1]).isdisjoint(reached)
     return isinstance(e, (nodes.Kron, Relational)) and e.args[0] == e.args[1]
 
 

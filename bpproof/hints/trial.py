@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import cached_property
 
 from bpproof.hints.probe import Probe
+from bpproof.hints.trees import names_in
 from bpproof.model.integers import ONE, Unknown
 from bpproof.model.model import Model
 from bpproof.model.network import Identity
@@ -13,11 +14,10 @@ from bpproof.model.source import InputError
 from bpproof.model.statements import Claim
 from bpproof.model.terms import Range
 
-Proves = Callable[[Identity, Claim], bool]
-"""Whether the identity, which is the claim's one link, earns the verdict `proved`."""
+Proves = Callable[[Identity, Claim, bool], bool]
+"""Whether the identity, which is the link of the claim, earns `proved`; if told to, by the shortest search."""
 
 MOST_FAILED_PROOFS = 5
-MOST_BLIND_PROOFS = 25
 
 
 class Trial:
@@ -25,11 +25,12 @@ class Trial:
         """`claim` has two sides."""
         self.model, self.claim, self._proves = model, claim, proves
         self.identity = model.checked(claim).link(0, 1)
+        self.cone = model.network.order.upstream(names_in(model.network, *claim.sides))
         self._failures = 0
 
     @cached_property
     def probe(self) -> Probe:
-        return Probe(self.model.network, self.identity)
+        return Probe(self.model.network, self.identity, self.cone)
 
     def seems_true(self, guess: Claim) -> bool:
         """For a guess under the claim's own conditions, so that the same points serve."""
@@ -39,13 +40,12 @@ class Trial:
     def seems_true_there(self, guess: Claim) -> bool:
         """For a guess with conditions of its own."""
         identity = self._fitting(guess)
-        return identity is not None and Probe(self.model.network, identity, points=2).passes(identity)
+        return identity is not None and Probe(self.model.network, identity, self.cone, points=2).passes(identity)
 
-    def proved(self, guess: Claim) -> bool:
-        most = MOST_BLIND_PROOFS if self.probe.blind else MOST_FAILED_PROOFS
-        if self._failures >= most or (identity := self._fitting(guess)) is None:
+    def proved(self, guess: Claim, briefly: bool = False) -> bool:
+        if self._failures >= MOST_FAILED_PROOFS or (identity := self._fitting(guess)) is None:
             return False
-        outcome = self._proves(identity, guess)
+        outcome = self._proves(identity, guess, briefly)
         self._failures += not outcome
         return outcome
 

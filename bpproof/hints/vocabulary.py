@@ -34,7 +34,7 @@ class Vocabulary:
                 break
             near = [*sorted(order.reads[name]), *sorted(part.name for part in order.readers[name])]
             found += [each for each in dict.fromkeys(near) if each not in found]
-        return list(dict.fromkeys([*found, *self.network.clauses]))[:MOST_NAMES]
+        return found[:MOST_NAMES]
 
     def shape(self, name: str) -> tuple[Linear, ...]:
         return self.network.clauses[name][-1].shape(ONE)

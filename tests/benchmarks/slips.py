@@ -1,7 +1,8 @@
 """How often a hint undoes a slip of one token: `python tests/benchmarks/slips.py SEED SLIPS_PER_FILE [-v]`.
 
 The slips are made in the text of the library's claims, with no knowledge of how hints are found. Only those that are
-refuted count. A mend is `exact` if its edits, made in the file, bring back the claim up to the order of terms and factors.
+refuted count. A mend is `exact` if its edits, made in the file, bring back the claim, up to the order of terms and
+factors.
 """
 
 import random
@@ -20,11 +21,12 @@ from bpproof.verdicts import Judge
 NAME = r"(?<![\w.])[^\W\d]\w*"
 OPERAND = r"\w+(\{[^}]*\})?(\[[^]]*\])?(?![\w('.^\[{])"
 SWAPS = [
-    (r" \+ ", " - "), (r" - ", " + "), (r"(?<![\w)\]} ])-|^-|(?<=, )-", ""), (r"\.T\b", ""), (r"(?= @ )", ".T"), (r"'", ""),
-    (r"\b(sigma|sigmoid|tanh|f)\(", r"\1'("), (r"[+-]1(?=[}\]])", ""), (r"(?<=[a-z])\}", "+1}"), (r"(?<=[a-z])\}", "-1}"),
-    (r"\[(\w+), ?(\w+)", r"[\2,\1"), (r" @ ", " * "), (r" \* ", " @ "), (r" / ", " * "), (r" \* ", " / "), (r"\^\d", ""),
-    (rf" [*/] {OPERAND}", ""), (rf" [+-] {OPERAND}(?! [*/@])", ""), (r"\bsum\(", "mean("), (r"\bmean\(", "sum("),
-    (r"\b2\b", "3"), (r"\b1\b", "2"), (r"\bsqrt\(", "("), (r"\bsum\((?![a-z](,| in))", "("), (r" > ", " < "),
+    (r" \+ ", " - "), (r" - ", " + "), (r"(?<![\w)\]} ])-|^-|(?<=, )-", ""), (r"\.T\b", ""), (r"(?= @ )", ".T"),
+    (r"'", ""), (r"\b(sigma|sigmoid|tanh|f)\(", r"\1'("), (r"[+-]1(?=[}\]])", ""), (r"(?<=[a-z])\}", "+1}"),
+    (r"(?<=[a-z])\}", "-1}"), (r"\[(\w+), ?(\w+)", r"[\2,\1"), (r" @ ", " * "), (r" \* ", " @ "), (r" / ", " * "),
+    (r" \* ", " / "), (r"\^\d", ""), (rf" [*/] {OPERAND}", ""), (rf" [+-] {OPERAND}(?! [*/@])", ""),
+    (r"\bsum\(", "mean("), (r"\bmean\(", "sum("), (r"\b2\b", "3"), (r"\b1\b", "2"), (r"\bsqrt\(", "("),
+    (r"\bsum\((?![a-z](,| in))", "("), (r" > ", " < "),
 ]  # fmt: skip
 
 
