@@ -1,5 +1,6 @@
 """Random models, with claims that are true by construction and mutations of them. A seed fixes the sheet."""
 
+from collections import Counter
 from dataclasses import replace
 from random import Random
 
@@ -37,7 +38,13 @@ OFTEN_ZERO = [
 ]  # fmt: skip
 KEEPING_ZERO = [
     "-a[i]", "a[i]", "z[i] * a[i]", "sum(k in 1..n, M[i, k] * a[k])", "a[i] - a[1]", "tanh(a[i])", "a[i]^2",
-    "exp(a[i]) - 1", "a[i] + relu(s)", "prod(k in 1..i, a[k])",
+    "exp(a[i]) - 1", "a[i] + relu(s)", "prod(k in 1..i, a[k])", "(-1)^i * a[1]", "(2 * i - n - 1) * a[n]",
+]  # fmt: skip
+# Each is smooth in `a` for some choice of `b`, though it is built from kinks.
+CANCELLING = [
+    "sum(k in 1..n, (-1)^k * relu(b[k]))", "sum(k in 1..n, where(b[k] > 0, a[k], 0))", "abs(a[1]) - abs(b[1])",
+    "relu(sum(k in 1..n, z[k] * a[k])) - relu(-sum(k in 1..n, z[k] * b[k]))", "max(a[n], b[n]) + min(a[n], b[n])",
+    "sum(k in 1..n, (2 * k - n - 1) * max(b[k], 0))", "where(b[1] == 0, 0, a[1])", "relu(a[1]) + relu(b[1]) * s",
 ]  # fmt: skip
 SIZES = [{}] * 8 + [{"n": 1}, {"n": 2}, {"n": 3, "m": 2}, {"n": 2, "m": 2}, {"n": ">= 2"}]
 CONDITIONS = ["s > 0", "s < 0", "s == 0", "s == t", "s >= t", "n > 1", "n == 1", "n == m", "A > 0", "A >= 0", "I != J"]
@@ -137,7 +144,10 @@ class Generator:
         """Add the claim and some mutations of it, in any order, so that each may meet the others as lemmas."""
         random = self.random
         for _ in range(rewrites):
-            right = self.changed(rewritten, self.unfolded(right) if random.random() < 0.5 else right, loops)
+            before = self.unfolded(right) if random.random() < 0.5 else right
+            right = self.changed(rewritten, before, loops)
+            if partial_operations(right) - partial_operations(before):
+                break  # the domain may have shrunk, and a further step could bring back points where the value is wrong
         claim = Claim(left, right, tuple(loops), None, "true" if sure else "unsure", topic)
         if random.random() < 0.1 and topic != "recurrence":
             scope = scope_of(loops)
@@ -206,7 +216,9 @@ class Generator:
         self.forms = [FORMS["kinks"], FORMS[random.choice(["ring", "ring", "partial"])]]
         self.leaves = ["a", "a", "b", "b", "x"]
         self.identities((0,), 3)
-        self.derivatives((0,), 3)
+        self.derivatives((0,), 2)
+        tree, (variable, loops) = parse(random.choice(CANCELLING)), self.place("a")
+        self.claim("derivative", ("d", tree, variable), calculus.total(self.sheet, tree, variable), loops, sure=False)
 
     def backward_pass(self):
         """The chain rule at each name; then the same with named gradients, which later claims may use."""
@@ -318,6 +330,10 @@ def scope_of(loops):
     for index, _, high in loops:
         scope.setdefault(high, []).append(index)
     return scope
+
+
+def partial_operations(tree):
+    return Counter(part[0] for _, part in walk(tree) if part[0] in ("/", "^", "log", "sqrt"))
 
 
 def bound_in(tree):

@@ -79,12 +79,7 @@ where(A >= B, E, T) -> where(A > B or A == B, E, T)
 where(A == B, E, T) -> where(A >= B and B >= A, E, T)
 where(A != B, E, T) -> where(A < B, E, where(A > B, E, T))
 where(A < B, E, T) -> where(B - A > 0, E, T)
-where(A > B, E, T) -> where(exp(A) > exp(B), E, T)
-where(A > B, E, T) -> where(relu(A - B) > 0, E, T)
-where(A > B, E, T) -> where(tanh(B - A) * eps < 0, E, T)
-where(A != B, E, T) -> where((A - B)^2 > 0, E, T)
 where(T, A, B) -> where(T, A, 0) + where(T, 0, B)
-where(T, A, B) -> B + where(T, 1, 0) * (A - B)
 where(T, A, B) * E -> where(T, A * E, B * E)
 kron(A, B) -> where(A <= B, 1, 0) - where(A < B, 1, 0)
 kron(A, B) -> 1 - where(A != B, 1, 0)
@@ -131,6 +126,15 @@ max(K in P..Q, A) -> -min(K in P..Q, -A)
 max(K in P..Q, A) -> max(J in P..Q, at(A, K, J) + apart(R, J)) - R
 max(K in P..Q, A) -> max(max(K in P..Q, A), at(A, K, Q))
 min(K in P..Q, A) -> min(J in P..Q, at(A, K, P + Q - J))
+""")
+
+# A test on indices may be what keeps a subscript in range, so these would spoil it.
+LAWS_OF_TESTS_ON_VALUES = _rules("""
+where(A > B, E, T) -> where(exp(A) > exp(B), E, T)
+where(A > B, E, T) -> where(relu(A - B) > 0, E, T)
+where(A > B, E, T) -> where(tanh(B - A) * eps < 0, E, T)
+where(A != B, E, T) -> where((A - B)^2 > 0, E, T)
+where(T, A, B) -> B + where(T, 1, 0) * (A - B)
 """)
 
 TRAPS = _rules("""
@@ -211,6 +215,8 @@ def _applied(random, rules, tree, other, integer):
     for _ in range(12):
         path, part = random.choice(places)
         fitting = rules.get(part if isinstance(part, str) else part[0], [])
+        if rules is _LAWS and part[0] == "where" and any(values(part[1])):
+            fitting = fitting + LAWS_OF_TESTS_ON_VALUES
         if random.random() < 0.1:
             fitting = rules["A"]
         for pattern, result in random.sample(fitting, len(fitting)):
