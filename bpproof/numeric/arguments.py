@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import lru_cache, partial
@@ -38,24 +38,41 @@ class Prepared:
     """For the caller to keep the quickest form of the program at these shapes, and the quickest way to call it."""
 
 
+def defaults(network: Network) -> dict[str, Any]:
+    """The values that the model gives."""
+    found = {}
+    for name in network.clauses:
+        if (clauses := given_clauses(network, name)) and all(clause.value is not None for clause in clauses):
+            clauses.sort(key=lambda c: (bool(c.members.low.terms), c.members.low.constant) if c.members else ())
+            values = [floats(name, clause.value) for clause in clauses]
+            found[name] = values if network.is_family(name) else values[0]
+    return found
+
+
+def layout_of(network: Network, given: Mapping[str, Any]) -> Layout:
+    """What some of the keywords show of the sizes."""
+    return sizes.layout(
+        network, {name: read(name, given[name])[1] for name, read in _readers(network).items() if name in given}
+    )
+
+
+def _readers(network: Network) -> dict[str, Callable[[str, Any], tuple[Any, Any]]]:
+    inputs = [name for name in network.clauses if given_clauses(network, name)]
+    return {
+        **{name: _family if network.is_family(name) else _tensor for name in inputs},
+        **dict.fromkeys(network.labels, _labels),
+        **{name: _size if size.members is None else _sizes for name, size in network.sizes.items()},
+    }
+
+
 class Arguments:
     def __init__(self, network: Network, program: Program, also_needed: Iterable[str] = ()) -> None:
         self._network, self._program = network, program
-        inputs = {name: clauses for name in network.clauses if (clauses := given_clauses(network, name))}
         self._readers: dict[str, Callable[[str, Any], tuple[Any, Any]]] = {
-            **{name: _family if network.is_family(name) else _tensor for name in inputs},
-            **dict.fromkeys(network.labels, _labels),
-            **{name: _size if size.members is None else _sizes for name, size in network.sizes.items()},
+            **_readers(network),
             **{name: self._functions for name, function in network.functions.items() if function.body is None},
         }
-        self.defaults = {}
-        for name, clauses in inputs.items():
-            if all(clause.value is not None for clause in clauses):
-                ordered = sorted(
-                    clauses, key=lambda c: (bool(c.members.low.terms), c.members.low.constant) if c.members else ()
-                )
-                values = [_floats(name, clause.value) for clause in ordered]
-                self.defaults[name] = values if network.is_family(name) else values[0]
+        self.defaults = defaults(network)
         self._needed = [name for name in dict.fromkeys((*program.arguments, *also_needed)) if name not in network.sizes]
         self._needed.sort(key=list(self._readers).index)
         self._prepared = lru_cache(maxsize=256)(self._prepare)
@@ -142,7 +159,7 @@ class _Members:
 # Each reader returns the value, and what the sizes are read from.
 
 
-def _floats(name: str, value: Any) -> Any:
+def floats(name: str, value: Any) -> Any:
     try:
         found = numpy.asarray(value)
     except (ValueError, TypeError, RuntimeError) as error:
@@ -154,7 +171,7 @@ def _floats(name: str, value: Any) -> Any:
 
 
 def _tensor(name: str, value: Any) -> tuple[Any, sizes.Shape]:
-    found = _floats(name, value)
+    found = floats(name, value)
     return found, found.shape
 
 
@@ -165,12 +182,12 @@ def _items(name: str, value: Any) -> Sequence[Any]:
 
 
 def _family(name: str, value: Any) -> tuple[list[Any], tuple[sizes.Shape, ...]]:
-    members = [_floats(name, item) for item in _items(name, value)]
+    members = [floats(name, item) for item in _items(name, value)]
     return members, tuple(member.shape for member in members)
 
 
 def _labels(name: str, value: Any) -> tuple[Any, sizes.Shape]:
-    found = _floats(name, value)
+    found = floats(name, value)
     if not (numpy.isfinite(found) & (found == numpy.floor(found))).all():
         raise InputError(f"`{name}` holds indices, which must be whole numbers")
     return numpy.clip(found, -(2.0**62), 2.0**62).astype(int), found.shape
@@ -197,7 +214,7 @@ def _sizes(name: str, value: Any) -> tuple[Any, tuple[int, ...]]:
 
 
 def _fitted(what: str, result: Any, shape: sizes.Shape) -> Any:
-    found = _floats(what, result)
+    found = floats(what, result)
     if found.shape not in (shape, ()):
         raise InputError(f"`{what}` returned shape {found.shape}, where {shape} is needed")
     return numpy.full(shape, found)[()]

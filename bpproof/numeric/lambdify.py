@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from copy import deepcopy
 from functools import partial
 from typing import Any
@@ -15,8 +15,9 @@ from bpproof.model.source import InputError
 from bpproof.model.text import text
 from bpproof.numeric.arguments import Arguments, KeywordError
 from bpproof.numeric.generated import Generated, unshared
+from bpproof.numeric.rows import Rows
 from bpproof.numeric.shortcut import Shortcut, shortcut
-from bpproof.numeric.sizes import Layout
+from bpproof.numeric.sizes import Layout, params_of
 from bpproof.numeric.wanted import Wanted, derived, named, read, read_all
 
 
@@ -35,8 +36,7 @@ def lambdify(
     if not isinstance(model, Model):
         raise InputError(f"{model!r} is not a model", help="read a file with `bpproof.load`")
     if outputs is None:
-        params = [name for name, clauses in model.network.clauses.items() if any(c.role == "param" for c in clauses)]
-        variables = [nodes.Named(name) for name in params] if wrt is None else read_all(model, wrt)
+        variables = [nodes.Named(name) for name in params_of(model.network)] if wrt is None else read_all(model, wrt)
         return Gradients(model, read(model, of), variables)
     if wrt is not None:
         raise InputError("`wrt` has no meaning beside `outputs`", help='ask for a derivative there: "d(C, W)"')
@@ -49,14 +49,16 @@ class Outputs:
     valued = False
     """Whether the first result is the value of which the others are gradients."""
 
-    def __init__(self, model: Model, expressions: Sequence[sp.Expr], alone: bool = False) -> None:
-        self._recipe: tuple[Any, ...] = Model(statements=model.statements), list(expressions), alone
+    def __init__(
+        self, model: Model, expressions: Sequence[sp.Expr], alone: bool = False, rows: Rows | None = None
+    ) -> None:
+        self._recipe: tuple[Any, ...] = Model(statements=model.statements), list(expressions), alone, rows
         network, names = named(model, expressions)
+        by_chain_rule = derived(model, expressions, network, names)
+        if rows:
+            network, names, by_chain_rule = rows.applied(network, names, by_chain_rule)
         distinct = list(dict.fromkeys(names))
-        self._network, self._code = (
-            network,
-            Generated(network, distinct, derived(model, expressions, network, names), self.valued),
-        )
+        self._network, self._code = network, Generated(network, distinct, by_chain_rule, self.valued)
         self.program = self._code.program
         self._places, self._alone = [distinct.index(name) for name in names], alone
         # A gradient that is zero reads nothing, but its shape still comes from its variable.
@@ -94,6 +96,22 @@ class Outputs:
         self._shortcut = prepared.shortcuts.get(keywords) or self._shortcut
         return packed(results)
 
+    def unchecked(self, like: dict[str, Any]) -> Callable[[Callable[..., Any], dict[str, Any]], Any] | None:
+        """`call(function, changes)`: a call with the keywords `like`, but for some tensors, to a form of `program`.
+
+        There is none if the program takes more than numbers, or two results are one.
+        """
+        arguments, prepared = self._arguments(like)
+        layout = prepared.layout
+
+        def call(function: Callable[..., Any], changes: dict[str, Any]) -> Any:
+            values = dict(zip(self.program.arguments, unshared(arguments), strict=True))
+            for name, x in changes.items():
+                values[name] = dict(zip(layout.members[name], x, strict=True)) if name in layout.members else x
+            return self._packed(layout, function(*[values[name] for name in self.program.arguments]))
+
+        return call if self._code.takes_only_numbers and len({*self._places}) == len(self._places) else None
+
     def _packed(self, layout: Layout, results: Sequence[Any]) -> Any:
         return listed(results[0]) if self._alone else tuple(map(listed, results))
 
@@ -101,11 +119,11 @@ class Outputs:
 class Gradients(Outputs):
     valued = True
 
-    def __init__(self, model: Model, of: sp.Expr, variables: Sequence[sp.Expr]) -> None:
+    def __init__(self, model: Model, of: sp.Expr, variables: Sequence[sp.Expr], rows: Rows | None = None) -> None:
         if isinstance(of, sp.Symbol) and of.name in model.network.clauses and model.network.is_family(of.name):
             raise InputError(f"`{of.name}` is a family", help=f"say which member, as in `{of.name}{{1}}`")
-        super().__init__(model, [of, *(nodes.D(of, v) for v in variables)])
-        self._recipe, self._keys = (self._recipe[0], of, list(variables)), [text(v) for v in variables]
+        super().__init__(model, [of, *(nodes.D(of, v) for v in variables)], rows=rows)
+        self._recipe, self._keys = (self._recipe[0], of, list(variables), rows), [text(v) for v in variables]
 
     def _packed(self, layout: Layout, results: Sequence[Any]) -> Any:
         # Of a family that is partly defined, only the members that were given.

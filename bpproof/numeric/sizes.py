@@ -22,6 +22,10 @@ Shape = tuple[int, ...]
 _ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth")
 
 
+class OpenSizeError(InputError):
+    """A size is needed that nothing settles."""
+
+
 class Measure(NamedTuple):
     """`place` shows that `size` is `length`. `written` is how the model spells that size."""
 
@@ -47,7 +51,9 @@ class Layout:
         found = self.reduced(n)
         for size in (u for u in found.unknowns() if u.kind == "size" and not any(i.terms for i in u.indices)):
             example = "[...]" if size.indices else "..."
-            raise InputError(f"no array shows the size `{size}`", help=f"pass it as a keyword: `{size.name}={example}`")
+            raise OpenSizeError(
+                f"no array shows the size `{size}`", help=f"pass it as a keyword: `{size.name}={example}`"
+            )
         return found.constant
 
     def run(self, members: Range) -> range:
@@ -56,6 +62,10 @@ class Layout:
 
 def given_clauses(network: Network, name: str) -> list[Clause]:
     return [clause for clause in network.clauses[name] if clause.body is None]
+
+
+def params_of(network: Network) -> list[str]:
+    return [name for name, clauses in network.clauses.items() if any(clause.role == "param" for clause in clauses)]
 
 
 def layout(network: Network, given: Mapping[str, Any]) -> Layout:

@@ -193,7 +193,9 @@ def written_out(function: Callable[..., Any], arguments: Sequence[Any]) -> Calla
     block = Block(Names(["math", "numpy"]))
     parameters = [block.names.new("argument") for _ in arguments]
     symbols = map(partial(_symbols, block), parameters, arguments)
-    quick = _is_small(arguments) and _compiled(block, parameters, lambda: _on_symbols(function)(*symbols))
+    if not _is_small(arguments):
+        return function
+    quick = _compiled(block, parameters, lambda: _on_symbols(function)(*symbols))
 
     def run(*values: Any) -> Any:
         try:
