@@ -57,6 +57,14 @@ def _short_sum(context: Context, atom: Atom) -> Poly | None:
     return None
 
 
+def without_an_end(chosen: Callable[[Atom, Linear], bool], context: Context, atom: Atom) -> Poly | None:
+    """`n >= 0` is `n = 0` or `n >= 1`, so the terms at one end of a sum can be written apart."""
+    inner, indices = context.fresh(atom.binds)
+    body = opened(atom, indices)
+    n = next((n for n in rows_of(body.atoms) if chosen(atom, n)), None)
+    return None if n is None else total(context, indices, body * (is_zero(inner, n) + at_least_zero(inner, n - 1)))
+
+
 def by_residues(modulus: int, axis: int, context: Context, atom: Atom) -> Poly | None:
     """Each integer is `modulus * q + r` in one way. The index to split is one that stands bare in that axis."""
     inner, indices = context.fresh(atom.binds)

@@ -31,16 +31,22 @@ def pinned(network: Network, hypotheses: Iterable[Hypothesis]) -> set[str]:
         for test in (test for test in hypothesis.tests if isinstance(test, terms.ValueTest)):
             cone = network.cone([test])
             parts = [part for formula in network.formulas([test]) for part in formula.walk()]
-            if test.relation in (">", "!=") and not any(isinstance(p, (terms.Where, terms.Derivative)) for p in parts):
+            if test.relation in (">", "!=") and all(map(_is_continuous_on_an_open_set, parts)):
                 continue  # an open condition
             sides = [test.right, test.left]
             entry = next((side for side in sides if isinstance(side, terms.Ref)), None)
             number = next((side for side in sides if isinstance(side, terms.Number)), None)
-            if test.relation == ">=" and entry and number and cone == [entry.name]:
+            if test.relation == ">=" and entry and number and not any(c.body for c in network.clauses[entry.name]):
                 bounds.setdefault(entry.name, [[], []])[sides.index(number)].append(number.value)
             else:
                 names |= {*cone, *(p.name for p in parts if isinstance(p, (terms.Generic, terms.Functional)))}
     return names | {name for name, (lows, highs) in bounds.items() if set(lows) & set(highs)}
+
+
+def _is_continuous_on_an_open_set(term: terms.Term) -> bool:
+    has_an_edge = isinstance(term, terms.Apply) and FUNCTIONS[term.function].domain == "nonnegative"
+    jumps = isinstance(term, (terms.Where, terms.Derivative)) or (isinstance(term, terms.Call) and term.order > 0)
+    return not (has_an_edge or jumps)
 
 
 @dataclass
@@ -114,10 +120,28 @@ class Genericity:
             return self._names.get(atom.name) or self.is_free(context, atom)
         if atom.kind in ("generic", "functional"):
             return (atom.name[0] if atom.kind == "generic" else atom.name) not in self.pinned
+        if atom.kind == "det":
+            return depth > 0 and self._has_a_free_part(context, atom.args[0].atoms[0])
         is_odd = atom.kind == "apply" and FUNCTIONS[atom.name].increasing and FUNCTIONS[atom.name].parity
         if depth and (is_odd or atom.kind in ("base", "log")):
             return self._holds(context, atom.args[0] - ONE if atom.kind == "log" else atom.args[0], depth)
         return atom.kind in ("power", "exp", "pi", "prime") or (depth > 0 and 0 not in context.signs(atom.poly))
+
+    def _has_a_free_part(self, context: Context, matrix: Atom) -> bool:
+        """det(c W + B) and det(s I + B) are polynomials in W and in s that are not 0, if B does not depend on them."""
+        i, j = (index.linear for index in matrix.bound)
+        body, order = matrix.args[0], self.definitions.order
+        for monomial, c in body.terms.items():
+            rest = body - Poly({monomial: c})
+            others = order.upstream(tag[1:] for tag in rest.tags if tag[0] in "$@")
+            entries = [a for a, e in monomial if a.kind == "entry" and e == 1 and self.is_unconstrained(a.name)]
+            own = [a for a, _ in monomial if not a.free.isdisjoint(matrix.bound)]
+            is_matrix = len(own) == 1 and own[0] in entries and own[0].indices[-2:] in ((i, j), (j, i))
+            is_scalar = len(own) == 1 and own[0].kind == "eq" and own[0].indices[0] in (i - j, j - i)
+            is_plain = (is_matrix or is_scalar) and 0 < len(entries) == len(monomial) - is_scalar
+            if is_plain and all(entry.name not in others for entry in entries):
+                return True
+        return False
 
     def _by_derivative(self, context: Context, poly: Poly, depth: int) -> bool:
         if not depth or len(poly.terms) > LARGEST:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -11,10 +11,10 @@ from bpproof.kernel import matrices
 from bpproof.kernel.binders import is_bound
 from bpproof.kernel.context import NULL, Context, Rule
 from bpproof.kernel.definitions import Choice, ends
-from bpproof.kernel.expansions import EXPANSIONS, Expansion, by_residues, inverse_laws, pythagoras
+from bpproof.kernel.expansions import EXPANSIONS, Expansion, by_residues, inverse_laws, pythagoras, without_an_end
 from bpproof.kernel.factors import cleared
 from bpproof.kernel.gathering import divided, gathered
-from bpproof.kernel.guards import cases, decided
+from bpproof.kernel.guards import brackets, cases, decided
 from bpproof.kernel.laws import Equation, instance
 from bpproof.kernel.lowering import unwrapped
 from bpproof.kernel.polynomials import GUARDS, ZERO, Atom, Monomial, Poly, Rational, Unsupported, add
@@ -110,6 +110,9 @@ class Goal:
     def by_residues(self, modulus: int, axis: int) -> Goal:
         return self._expanded("sum", partial(by_residues, modulus, axis), Step("residues", modulus))
 
+    def split_sums(self, chosen: Callable[[Atom, Linear], bool]) -> Goal:
+        return self._expanded("sum", partial(without_an_end, chosen), Step("one term"))
+
     def split_products(self, where: Callable[[Context, Atom], Linear | None]) -> Goal:
         """Write out one factor of each product."""
 
@@ -129,6 +132,16 @@ class Goal:
         return self._becomes(
             equation.applied(self.context, self.poly, monomial, head, share), Step("equation", equation)
         )
+
+    def minus(self, equation: Equation, values: Sequence[Linear]) -> Goal:
+        """Subtract one instance of an induction hypothesis, where it is in range. That uses it up."""
+        if equation not in self.equations or equation.unsure or equation.source != "induction":
+            raise Unsupported("the equation is not known to hold here")
+        at = dict(zip(equation.law.variables, values, strict=True))
+        rows = [row.substitute(at) for row in equation.law.rows]
+        nothing = brackets(self.context, rows) * instance(self.context.under(rows), equation.law.poly, at)
+        others = tuple([other for other in self.equations if other is not equation])
+        return replace(self._becomes(self.poly - nothing, Step("equation", equation)), equations=others)
 
     def with_inverses(self) -> Goal:
         """Add `A @ inv(A) = I` and its mirror image, for each matrix that the goal inverts."""

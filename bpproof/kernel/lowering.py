@@ -49,7 +49,6 @@ class Kink:
     poly: Poly
     site: Term
     one_sided: bool
-    under_prime: bool
 
 
 @dataclass
@@ -70,7 +69,6 @@ class Lowering:
     """Whether derivatives are marked as held, for `partial`."""
     notes: Notes | None = None
     sure: bool = True
-    under_prime: bool = False
 
     def __call__(self, context: Context, term: Term) -> Poly:
         spend(1)
@@ -93,7 +91,7 @@ class Lowering:
 
     def _kink(self, context: Context, poly: Poly, site: Term, one_sided: bool = True) -> None:
         if self.notes is not None:
-            self.notes.kinks.append(Kink(context, poly, site, one_sided, self.under_prime))
+            self.notes.kinks.append(Kink(context, poly, site, one_sided))
 
     # Arithmetic
 
@@ -166,9 +164,7 @@ class Lowering:
         argument = self(context, term.argument)
         if not term.order or self.notes is not None:
             parameters = {**self.parameters, term.parameter: argument}
-            value = replace(self, parameters=parameters, under_prime=self.under_prime or term.order > 0)(
-                context, term.body
-            )
+            value = replace(self, parameters=parameters)(context, term.body)
             if not term.order:
                 return value
         t = Atom("parameter", len(self.parameters))

@@ -19,7 +19,7 @@ Monomial = tuple[Factor, ...]
 
 BRACKETS = frozenset({"ge", "eq"})
 GUARDS = BRACKETS | {"pos", "zero"}
-_IRREGULAR = GUARDS | {"prime", "base"}
+_IRREGULAR = GUARDS | {"prime", "base", "power"}
 
 
 class Unsupported(Exception):
@@ -312,6 +312,8 @@ def product(factors: Iterable[Factor], c: Rational = 1) -> Poly:
         elif atom.kind == "prime" and not 0 <= e < 1:
             spend(abs(floor(e)) // 8)
             c, e = c * Fraction(atom.name) ** floor(e), tidy(e % 1)
+        elif atom.kind == "power" and atom.args[0].number == -1 and e.denominator == 1:
+            e %= 2
         elif atom.kind == "base" and e >= 1:
             expanded.append(atom.args[0] ** floor(e))
             e = tidy(e % 1)

@@ -115,6 +115,12 @@ class Problem:
         ranges = self.identity.ranges
         return generalised([i for i in indices_of(ranges) if i not in fixed], rows_of(ranges), self._exposed(), NULL)
 
+    def _is_regular(self, need: Need) -> bool:
+        """The rule for the slope of a determinant uses the inverse, though the slope exists without one."""
+        context = self.context.under(need.context.facts.rows).fresh(need.context.depth)[0]
+        in_domain = replace(context, laws=(*context.laws, *self._domain()), memo={})
+        return need.context.generic(need.poly) or 0 not in in_domain.signs(need.poly)
+
     def theorem(self, goal: Goal) -> Theorem:
         return self._theorem(goal, self)
 
@@ -127,9 +133,10 @@ class Problem:
         lemma = None
         if self.unsure is not None and theory is self.shared:
             lemma = Equation(self.law(), "lemma", self.name, self.unsure)
-        kinks = ties(theory, self.sides, self.notes)
-        parts = (part for formula in theory.network.formulas(self.sides) for part in formula.walk())
-        slopes = bool(needs) and any(isinstance(p, terms.Derivative) or getattr(p, "order", 0) for p in parts)
+        kinks = ties(theory, self.sides, self.notes, one_point=not self.identity.ranges)
+        slopes = bool(needs) and theory.network.differentiates(self.sides)
+        if slopes and not all(self._is_regular(need) for need in needs if need.for_slope):
+            raise Unsupported("the derivative of a determinant is taken, and the matrix may be singular")
         return Theorem(theory, goal.steps, tuple(needs), tuple(kinks), lemma, slopes)
 
 

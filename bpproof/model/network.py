@@ -12,7 +12,7 @@ from bpproof.model.facts import Facts
 from bpproof.model.integers import Linear, Unknown
 from bpproof.model.order import Order
 from bpproof.model.source import Span
-from bpproof.model.terms import IndexTest, Range, Ref, Term, Test, is_kink, may_be_undefined
+from bpproof.model.terms import Derivative, IndexTest, Range, Ref, Term, Test, is_kink, may_be_undefined
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,6 +148,11 @@ class Network:
     def formulas(self, terms: Sequence[Term]) -> list[Term]:
         """The terms, and the definitions of all that they read."""
         return [*terms, *(clause.body for name in self.cone(terms) for clause in self.clauses[name] if clause.body)]
+
+    def differentiates(self, terms: Sequence[Term]) -> bool:
+        """Whether there is a derivative or a prime in the terms, or in what they read."""
+        parts = (part for formula in self.formulas(terms) for part in formula.walk())
+        return any(isinstance(part, Derivative) or getattr(part, "order", 0) for part in parts)
 
     def cone(self, terms: Iterable[Term]) -> list[str]:
         """The names that the terms read, directly or in turn, earliest first."""

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from functools import partial
 
 from bpproof.kernel.binders import is_bound, opened, subscripts
 from bpproof.kernel.context import Context
 from bpproof.kernel.goals import Goal, Tactic
+from bpproof.kernel.guards import rows_of
 from bpproof.kernel.polynomials import Atom
 from bpproof.model.integers import Linear
 from bpproof.prove.algebra import algebra
@@ -63,6 +65,24 @@ def _by_strides(goal: Goal) -> Goal:
     return goal
 
 
+def _end(atom: Atom, row: Linear) -> Hashable:
+    """What tells one end of a sum from others, but for its constant and the names of its indices."""
+    return frozenset(_names(atom)), tuple(sorted((c, u.kind == "index" or u.key) for u, c in row.terms))
+
+
+def _ends_aligned(goal: Goal) -> Goal:
+    """Inside a function, sums cannot be compared term by term. Cut each back to the shortest of its kind."""
+    inner = (
+        atom for outer in goal.poly.walk() if outer.kind in ("exp", "log", "base") for atom in outer.args[0].walk()
+    )
+    constants: dict[Hashable, set[int]] = {}
+    for atom in (atom for atom in inner if atom.kind == "sum"):
+        for row in rows_of(atom.args[0].atoms):
+            constants.setdefault(_end(atom, row), set()).add(row.constant)
+    longer = {end: max(found) for end, found in constants.items() if 0 < max(found) - min(found) <= 2}
+    return goal.split_sums(lambda atom, row: longer.get(_end(atom, row)) == row.constant) if longer else goal
+
+
 def _cut(chains: list[Atom], context: Context, atom: Atom) -> Linear | None:
     """Where to split a product so that it lines up with the others: beside one of their ends, or at a bracket in it."""
     low, high = atom.indices[:2]
@@ -91,6 +111,7 @@ _MOVES: tuple[Tactic, ...] = (
     _functions,
     _repeated(_expand("determinants"), _expand("inverses"), _expand("products"), _aligned_once),
     _with_inverses,
+    _repeated(_ends_aligned),
     _by_strides,
     _given_values,
     _repeated(_expand("short sums"), _expand("geometric sums")),

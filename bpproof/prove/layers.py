@@ -41,15 +41,19 @@ def is_summed(atom: Atom) -> bool:
     return any(map(is_bound, atom.indices[0].free))
 
 
-def member_anchors(goal: Goal) -> list[Atom]:
-    """Entries of a family that every term sums over, by the member alone."""
-    is_family, found = goal.theory.network.is_family, dict[Atom, None]()
+def member_anchors(goal: Goal) -> list[tuple[Atom, int]]:
+    """Entries or slopes whose member every term sums over, with the number of summed indices in each."""
+    is_family, found = goal.theory.network.is_family, dict[tuple[Atom, int], None]()
     for indices, body in opened_sums(goal.context, goal.poly):
-        for atom in (atom for atom in body.walk() if atom.kind == "entry" and is_family(atom.name)):
-            own = atom.free.intersection(indices)
-            if len(own) == 1 and own <= atom.indices[0].free and not any(map(is_bound, atom.free)):
-                found[as_anchor(goal.context, atom, indices)[0]] = None
-    return [atom for atom in found if terms_with(goal, atom.name) == len(goal.poly.terms)]
+        for atom in (a for a in body.walk() if a.kind in ("entry", "slope") and not any(map(is_bound, a.free))):
+            named = ends(atom)[1][0] if atom.kind == "slope" else atom
+            if is_family(named.name) and not named.indices[0].free.isdisjoint(indices):
+                found[as_anchor(goal.context, atom, indices)] = None
+    tags = [Poly({monomial: 1}).tags for monomial in goal.poly.terms]
+    usable = [
+        (atom, count) for atom, count in found if (count == 1 or atom.args) and all(atom.tags <= each for each in tags)
+    ]
+    return sorted(usable, key=lambda each: each[1])
 
 
 def defined_entries(goal: Goal) -> list[Atom]:

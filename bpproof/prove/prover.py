@@ -142,6 +142,8 @@ class Prover:
         if problem.unsure != frozenset():
             yield lambda: search(problem.goal(in_domain=True))
         yield from (partial(by_induction, *each, (), short.step_first) for each in inductions)
+        if problem.unsure == frozenset():
+            yield from (partial(by_induction, *each, (), partial(_by_difference, short, *each)) for each in inductions)
         if any(self.network.order.direction.values()):
             yield lambda: forward(problem.goal())
             yield from (partial(by_induction, *each, (), forward.step_first) for each in inductions)
@@ -202,6 +204,13 @@ def _inductions(problem: Problem) -> Iterator[tuple[Unknown, int]]:
             yield from ((each.index, step) for step in ((1, -1) if downward_first else (-1, 1)))
 
 
+def _by_difference(search: Search, claims: list[tuple[Problem, Unknown]], side: int, goal: Goal) -> Goal:
+    """For an invariant: show that the identity at one member less the identity at the next is 0."""
+    (problem, index), hypothesis = claims[0], goal.equations[-1]
+    moving = problem.identity.ranges[len(problem.identity.ranges) - len(hypothesis.law.variables) :]
+    return search(goal.minus(hypothesis, [each.index.linear + side * (each.index is index) for each in moving]))
+
+
 def _spans_many_members(problem: Problem) -> bool:
     """Whether a sum, a product or a backward recurrence links members far apart, which no fixed unfolding can."""
     parts = [part for side in problem.sides for part in side.walk()]
@@ -233,6 +242,7 @@ _RULES = {
     "determinants": "the laws of determinants",
     "inverses": "the laws of inverses",
     "products": "the laws of products",
+    "one term": "splitting a term off a sum",
     "one factor": "splitting a factor off a product",
 }
 

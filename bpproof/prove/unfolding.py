@@ -54,8 +54,8 @@ class Search:
         """For shared weights, where the goal is a sum over time: prove it at each time."""
         if layer.member is None and goal.theory.network.order.direction[layer.name] and not self.under_a_sum:
             inside = partial(tactic, replace(self, under_a_sum=True))
-            for anchor in member_anchors(goal)[:2]:
-                result = self._attempt(goal, partial(Goal.under_sum, anchor=anchor, count=1, tactic=inside), 700)
+            for anchor, count in member_anchors(goal)[:2]:
+                result = self._attempt(goal, partial(Goal.under_sum, anchor=anchor, count=count, tactic=inside), 700)
                 if result.closed:
                     return result
         return goal

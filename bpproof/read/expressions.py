@@ -87,8 +87,8 @@ class Expressions:
         return self(inner)
 
     def _sum(self, tree: Tree, first: Tree, *rest: Any) -> sp.Expr:
-        later = [_signed(sign, self._value(term)) for sign, term in zip(rest[::2], rest[1::2], strict=True)]
-        return nodes.unevaluated(sp.Add, [self._value(first), *later])
+        signed = zip(("+", *rest[::2]), (first, *rest[1::2]), strict=True)
+        return nodes.unevaluated(sp.Add, [_signed(sign, self._value(term)) for sign, term in signed])
 
     def _signed(self, tree: Tree, sign: Token, operand: Tree) -> sp.Expr:
         return _signed(sign, self._value(operand))

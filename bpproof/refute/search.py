@@ -224,6 +224,10 @@ def _negligible(gap: Scalar, side: Scalar, bits: int) -> bool:
 # Witnesses
 
 
+# Small points cost so little that many are tried before any is aimed into the domain.
+_AT_RANDOM = (_Plan((2,), styles=("unit",)), *[_Plan((1,), styles=(s,)) for s in ("unit", "signed") * 8], _Plan((2, 3)))
+
+
 def witness(network: Network, identity: Identity, always_defined: bool) -> Witness | Counterexample | NoWitness:
     """One point that shows that the claim is about something. If `always_defined`, the sides are not evaluated."""
     goal = Goal(network, identity, Budget(WITNESS_STEPS))
@@ -233,13 +237,14 @@ def witness(network: Network, identity: Identity, always_defined: bool) -> Witne
             point, indices = _placed(goal, plan)
             if always_defined:
                 return _assumed(goal, point, indices)
-            sides = goal.off_kinks(goal.sides(into_domain(goal, point, indices) if number > 2 else point, indices))
+            point = point if number < len(_AT_RANDOM) else into_domain(goal, point, indices)
+            sides = goal.off_kinks(goal.sides(point, indices))
         except OutOfSteps as error:
             troubles.append(error)
             break
         except FAILURES as error:
             troubles.append(error)
-            if number > 8 and goal.budget.left < WITNESS_STEPS - THOROUGH_STEPS // 2:
+            if number > len(_AT_RANDOM) + 5 and goal.budget.left < WITNESS_STEPS - THOROUGH_STEPS // 2:
                 break
             continue
         if sides.differ:
@@ -249,7 +254,7 @@ def witness(network: Network, identity: Identity, always_defined: bool) -> Witne
 
 
 def _witness_plans(goal: Goal) -> Iterator[_Plan]:
-    yield from (_Plan((2,), styles=("unit",)), _Plan((1,), styles=("unit",)), _Plan((2, 3)))
+    yield from _AT_RANDOM
     yield from islice(_plans(goal), 40)
 
 
