@@ -55,14 +55,15 @@ class Judge:
     def prove(self, identity: Identity, written: Claim, effort: Effort) -> Proof | NoProof:
         """The kernel's answer, with the help of such lemmas as can be guessed."""
         new = [self._try_lemmas(group, effort) for group in lemmas.gradients_by_name(self.network, identity, written)]
+        if not any(new) and any(self.network.order.direction.values()):
+            general = (guess for guess in lemmas.generalisations(self.network, written) if self._is_plausible(guess))
+            new = [any(self._try_lemmas([guess], effort) for guess in general)]
         if any(new) and isinstance(proof := self.prover.attempt(identity, written.name, Effort.GLANCE), Proof):
             return proof
-        outcome = self.prover.attempt(identity, written.name, effort)
-        if isinstance(outcome, NoProof) and not outcome.final and any(self.network.order.direction.values()):
-            for guess in lemmas.generalisations(self.network, written):
-                if self._try_lemmas([guess], effort):
-                    return self.prover.attempt(identity, written.name, effort)
-        return outcome
+        return self.prover.attempt(identity, written.name, effort)
+
+    def _is_plausible(self, guess: lemmas.Guess) -> bool:
+        return not search.counterexample(self.network, guess[0], False)
 
     def _try_lemmas(self, group: list[lemmas.Guess], effort: Effort) -> bool:
         """Whether they are newly proved."""
@@ -71,11 +72,7 @@ class Judge:
             return False
         self._guessed[names] = effort.value
         outcome = self.prover.together(group, effort) if group[1:] else self.prover.attempt(*group[0], Effort.GLANCE)
-        if (
-            isinstance(outcome, NoProof)
-            and not group[1:]
-            and not search.counterexample(self.network, group[0][0], False)
-        ):
+        if isinstance(outcome, NoProof) and not group[1:] and self._is_plausible(group[0]):
             outcome = self.prover.attempt(*group[0], effort)
         if isinstance(outcome, Proof):
             self._guessed[names] = Effort.UTMOST.value

@@ -76,21 +76,20 @@ def loads(text: str, file: str = "<text>") -> Model:
     return model
 
 
+def kinds_in(model: Model) -> dict[str, str]:
+    """What each of the model's names is, as `Expressions` needs it."""
+    network = model.network
+    kinds = dict.fromkeys(network.clauses, "quantity") | dict.fromkeys(network.sizes, "size")
+    return kinds | dict.fromkeys(network.labels, "labels") | dict.fromkeys(network.functions, "function")
+
+
 def claim_about(model: Model, text: str, file: str = "<text>") -> statements.Claim:
     """Read one `claim NAME: ...` in the names of a model, without adding it to the model."""
     written = list(syntax.statements(text, file))
     if [each.keyword for each in written] != ["claim"]:
         raise InputError("one claim is needed here", Span(file, 1, 0, 1, 0), "write `claim NAME: A = B`")
-    network = model.network
-    groups = {
-        "quantity": network.clauses,
-        "size": network.sizes,
-        "labels": network.labels,
-        "function": network.functions,
-    }
-    kinds = {name: kind for kind, names in groups.items() for name in names}
     with within_limits(Statement(span=written[0].span)):
-        return _claim(Expressions(written[0], kinds), *written[0].parse().children)[0]
+        return _claim(Expressions(written[0], kinds_in(model)), *written[0].parse().children)[0]
 
 
 def _look(written: syntax.Text) -> statements.Look:
