@@ -27,7 +27,7 @@ Guess = tuple[Identity, str]
 """An identity and its name."""
 
 STEPS = 2_000_000
-_l = sp.Dummy("l", integer=True)
+_l = sp.Dummy("ℓ", integer=True)
 
 
 def _guess(network: Network, claim: Claim) -> Iterator[Guess]:
@@ -132,6 +132,8 @@ def _all_members(network: Network, name: str) -> Loop:
 
 def generalisations(network: Network, claim: Claim) -> Iterator[Guess]:
     """A claim about the first and last members says nothing that an induction could use. Let one end move."""
+    if not any(network.order.direction.values()):
+        return
     sides = tuple(_with_first_members(network, side) for side in claim.sides)
     members = [e.args[1] for side in sides for e in sp.preorder_traversal(side) if isinstance(e, nodes.Member)]
     depths = {symbol for member in members for symbol in member.free_symbols if symbol.name in network.sizes}
@@ -141,13 +143,14 @@ def generalisations(network: Network, claim: Claim) -> Iterator[Guess]:
     depths = depths or {symbol for bound in bounds for symbol in bound.free_symbols if symbol.name in network.sizes}
     first = min((member for member in members if member.is_Integer), default=None)
     for depth in sorted(depths, key=str):
-        if first is not None:
-            moved = tuple(_from_member(side, _l - first) for side in sides)
-            yield from _guess(network, replace(claim, sides=moved, loops=(*claim.loops, Loop(_l, first, depth))))
         shorter = tuple(side.xreplace({depth: _l}) for side in claim.sides)
         loops = [Loop(*[part.xreplace({depth: _l}) for part in loop]) for loop in claim.loops]
         attempts = [replace(claim, sides=shorter, loops=(Loop(_l, sp.Integer(low), depth), *loops)) for low in (0, 1)]
-        yield from [guess for each in attempts for guess in _guess(network, each)][:1]
+        guesses = [guess for each in attempts for guess in _guess(network, each)][:1]
+        if first is not None:
+            moved = tuple(_from_member(side, _l - first) for side in sides)
+            guesses += _guess(network, replace(claim, sides=moved, loops=(*claim.loops, Loop(_l, first, depth))))
+        yield from guesses
 
 
 def _with_first_members(network: Network, e: sp.Expr) -> sp.Expr:

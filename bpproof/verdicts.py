@@ -7,6 +7,7 @@ import traceback
 from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
+from itertools import chain
 from time import perf_counter
 
 from bpproof import lemmas
@@ -54,29 +55,32 @@ class Judge:
 
     def prove(self, identity: Identity, written: Claim, effort: Effort) -> Proof | NoProof:
         """The kernel's answer, with the help of such lemmas as can be guessed."""
-        new = [self._try_lemmas(group, effort) for group in lemmas.gradients_by_name(self.network, identity, written)]
-        if not any(new) and any(self.network.order.direction.values()):
-            general = (guess for guess in lemmas.generalisations(self.network, written) if self._is_plausible(guess))
-            new = [any(self._try_lemmas([guess], effort) for guess in general)]
-        if any(new) and isinstance(proof := self.prover.attempt(identity, written.name, Effort.GLANCE), Proof):
-            return proof
+        named = [self._try_lemmas(group, effort) for group in lemmas.gradients_by_name(self.network, identity, written)]
+        # A claim with a range of its own has an induction of its own to try first.
+        guesses = lemmas.generalisations(self.network, written) if not written.loops or effort is Effort.UTMOST else ()
+        for is_new in chain([any(named)], (self._try_lemmas([guess], effort) for guess in guesses)):
+            if is_new and isinstance(proof := self.prover.attempt(identity, written.name, Effort.GLANCE), Proof):
+                return proof
         return self.prover.attempt(identity, written.name, effort)
-
-    def _is_plausible(self, guess: lemmas.Guess) -> bool:
-        return not search.counterexample(self.network, guess[0], False)
 
     def _try_lemmas(self, group: list[lemmas.Guess], effort: Effort) -> bool:
         """Whether they are newly proved."""
         names = tuple(name for _, name in group)
         if not group or self._guessed.get(names, 0) >= effort.value:
             return False
-        self._guessed[names] = effort.value
-        outcome = self.prover.together(group, effort) if group[1:] else self.prover.attempt(*group[0], Effort.GLANCE)
-        if isinstance(outcome, NoProof) and not group[1:] and self._is_plausible(group[0]):
-            outcome = self.prover.attempt(*group[0], effort)
-        if isinstance(outcome, Proof):
-            self._guessed[names] = Effort.UTMOST.value
-        return isinstance(outcome, Proof)
+        is_proved = isinstance(
+            self.prover.together(group, effort) if group[1:] else self._lemma(*group[0], effort), Proof
+        )
+        self._guessed[names] = (Effort.UTMOST if is_proved else effort).value
+        return is_proved
+
+    def _lemma(self, identity: Identity, name: str, effort: Effort) -> Proof | NoProof | None:
+        if not any(self.network.order.direction.values()):  # else it needs an induction, which a glance does not try
+            outcome = self.prover.attempt(identity, name, Effort.GLANCE)
+            if isinstance(outcome, Proof):
+                return outcome
+        is_false = search.counterexample(self.network, identity, False)
+        return None if is_false else self.prover.attempt(identity, name, effort)
 
     def _misfit(self, identity: Identity) -> Link:
         if found := search.misfit(self.network, identity):
