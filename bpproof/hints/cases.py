@@ -23,13 +23,13 @@ Case = tuple[str, Claim]
 MOST_CASES = 20
 
 
-def special_case(trial: Trial, is_mended: bool) -> str | None:
-    """With a mend in hand, only the diagonal and the shapes are worth their cost."""
+def special_case(trial: Trial, is_mended: bool, is_answered: bool) -> str | None:
+    """With a mend in hand, only the diagonal and the shapes are tried. With any answer, no long proof is."""
     trial.afresh()
     known = Vocabulary(trial.model.network, trial.claim)
     groups = [_diagonals(trial, known), *([] if is_mended else [_ends(trial), _values(trial)]), _shapes(trial)]
     for words, guess in (case for group in groups for case in islice(group, MOST_CASES)):
-        if trial.seems_true_there(guess) and trial.proved(guess, briefly=is_mended):
+        if trial.seems_true_there(guess) and trial.proved(guess, briefly=is_answered):
             return f"as written it holds {words}, but not in general"
     return None
 

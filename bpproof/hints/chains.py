@@ -67,7 +67,7 @@ class _Chain:
     def _trial(self, first: int, last: int) -> Trial:
         sides, spans = self.claim.sides, self.claim.side_spans
         link = replace(self.claim, sides=(sides[first], sides[last]), side_spans=spans and (spans[first], spans[last]))
-        return Trial(self.model, link, self.proves)
+        return Trial(self.model, link, self.proves, sides)
 
     def _agree(self, first: int, last: int) -> bool:
         trial = self._trial(first, last)
@@ -113,8 +113,8 @@ class _Chain:
         mend, hints = mender.search(), []
         if mend:
             hints.append(wording.sentence(mend, trial.claim))
-        elif mender.closed_form:
-            hints.append(f"derived and proved: {wording.equation(mender.closed_form)}")
-        if not (mend and mend.side == RANGES) and (case := special_case(trial, mend is not None)):
+        elif form := mender.closed_form or (first and Mender(self._trial(0, last), (1,)).closed_form):
+            hints.append(f"derived and proved: {wording.equation(form)}")
+        if not (mend and mend.side == RANGES) and (case := special_case(trial, mend is not None, bool(hints))):
             hints.append(case)
         return _Finding(tuple(hints), wording.edits(mend, trial.claim, (first, last)) if mend else (), mend)

@@ -114,6 +114,10 @@ def _functions(site: Site, known: Vocabulary) -> Iterator[Slip]:
             yield Slip(PHRASE + 5, "function", "a function is missing", _applied(other, 0, e))
     if site.parent is not None and is_inverse(site.parent):
         yield Slip(WORD + 2, "function", "a root is missing", power(e, sp.S.Half))
+    if (is_name(e) or isinstance(e, nodes.Entry)) and not (site.parent is not None and site.parent.is_Pow):
+        for scalar in known.differentiated:
+            yield Slip(PHRASE + 2, "name", "a quantity stands in place of its gradient", nodes.D(scalar, e))
+        yield Slip(PHRASE + 1, "power", "it should be the reciprocal", inverse(e))
     if is_name(e) and _may_be_matrix(e, known):
         yield Slip(PHRASE + 5, "function", "an inverse is missing", nodes.Inverse(e))
     if site.is_term and not e.has(nodes.Entry) and e.has(nodes.Named):

@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
+
+import sympy as sp
 
 from bpproof.hints.probe import Probe
 from bpproof.hints.trees import names_in
+from bpproof.model.claims import CheckedClaim
 from bpproof.model.integers import ONE, Unknown
 from bpproof.model.model import Model
 from bpproof.model.network import Identity
@@ -21,10 +25,15 @@ MOST_FAILED_PROOFS = 5
 
 
 class Trial:
-    def __init__(self, model: Model, claim: Claim, proves: Proves) -> None:
-        """`claim` has two sides."""
+    def __init__(self, model: Model, claim: Claim, proves: Proves, chain: tuple[sp.Expr, ...]) -> None:
+        """`claim` has two of the sides of the `chain`."""
         self.model, self.claim, self._proves = model, claim, proves
-        self.identity = model.checked(claim).link(0, 1)
+        self._others: tuple[sp.Expr, ...] = ()
+        try:
+            self.identity = self._checked(claim).link(0, 1)
+        except InputError:  # an index takes its range from another side
+            self._others = tuple(side for side in chain if side not in claim.sides)
+            self.identity = self._checked(claim).link(0, 1)
         self.cone = model.network.order.upstream(names_in(model.network, *claim.sides))
         self._failures = 0
 
@@ -56,9 +65,12 @@ class Trial:
         """So that guesses of one kind do not use up the proofs of the next."""
         self._failures = 0
 
+    def _checked(self, guess: Claim) -> CheckedClaim:
+        return self.model.checked(replace(guess, sides=(*guess.sides, *self._others)) if self._others else guess)
+
     def _fitting(self, guess: Claim) -> Identity | None:
         try:
-            identity = self.model.checked(guess).link(0, 1)
+            identity = self._checked(guess).link(0, 1)
         except InputError:
             return None
         return None if identity.doubts else identity
@@ -66,10 +78,10 @@ class Trial:
     def _sketch(self, guess: Claim) -> Identity | None:
         """The guess, without showing that it fits at all sizes. That costs more than to find that it is false."""
         try:
-            checked = self.model.checked(guess)
+            checked = self._checked(guess)
         except InputError:
             return None
-        left, right = checked.sides
+        left, right = checked.sides[:2]
         if left.rank and right.rank and left.rank != right.rank:
             return None
         axes = [Range(Unknown("index", ("axis", n)), ONE, size) for n, size in enumerate(left.shape or right.shape)]

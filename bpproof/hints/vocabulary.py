@@ -47,6 +47,13 @@ class Vocabulary:
     def scalars(self) -> list[sp.Symbol]:
         return [nodes.Named(name) for name in self.names if not self.shape(name) and not self.network.is_family(name)]
 
+    @cached_property
+    def differentiated(self) -> list[sp.Symbol]:
+        """The scalars whose gradients the claim takes."""
+        return [
+            e for e in self.scalars if any(isinstance(p, nodes.D) and p.args[0] == e for p in parts(self.claim.sides))
+        ]
+
     def free_indices(self, *formulas: sp.Basic) -> list[sp.Symbol]:
         free = set().union(*(e.free_symbols for e in formulas))
         return [s for s in symbols(formulas) if s in free and s.is_integer and s.name not in self.network.sizes]

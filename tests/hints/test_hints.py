@@ -203,3 +203,17 @@ def test_the_command_line(run, save):
     span = {"file": "a.bp", "line": 2, "start": 24, "end_line": 2, "end": 30}
     edits = json.loads(run("verify", file, "--json").output)["claims"][0]["links"][0]["edits"]
     assert edits == [{"kind": "sign", "side": 2, "old": "sin(s)", "new": "-sin(s)", "span": span}]
+
+
+def test_a_quantity_in_place_of_its_gradient():
+    assert mended(BATCH.replace("G = d(C, Z)", ""), "d(C, X) = Z @ W.T") == "d(C, X) = d(C, Z) @ W.T"
+
+
+def test_a_later_side_is_derived_from_the_first():
+    hint, *_ = hints(PLAIN, "d(s^3 * t, s) = t * d(s^3, s) = exp(t) + 5")
+    assert hint.startswith("derived and proved: d(s^3 * t, s) = ")
+
+
+def test_an_index_may_take_its_range_from_another_link():
+    claim = "d(x[i], x[j]) = kron(i, j) = where(i == j, 1, 0)"
+    assert mended(PLAIN, claim.replace("==", "!=")) == claim
