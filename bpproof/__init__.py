@@ -19,6 +19,8 @@ _EXPORTS = {
     "read.bp": "load loads",
     "report": "Report",
     "steps.derive": "derive",
+    "training.train": "train",
+    "testing.api": "gradcheck",
     "verdicts": "verify",
     "write.latex": "latex",
 }
@@ -34,6 +36,8 @@ if TYPE_CHECKING:
     from bpproof.read.bp import loads as loads
     from bpproof.report import Report as Report
     from bpproof.steps.derive import derive as derive
+    from bpproof.training.train import train as train
+    from bpproof.testing.api import gradcheck as gradcheck
     from bpproof.verdicts import verify as verify
     from bpproof.write.latex import latex as latex
 else:

@@ -3,13 +3,16 @@
 | op        | operands | detail            | meaning                                                             |
 | input     |          | name              | any real array                                                      |
 | constant  |          | the array         |                                                                     |
+| number    |          | a Fraction        | a scalar that no float has rounded                                  |
+| pi        |          |                   |                                                                     |
 | add, mul  | any      |                   | entrywise, broadcast as in NumPy, like the next six                 |
 | power     | a        | a Fraction        | a fractional power needs a >= 0                                     |
-| apply     | a        | name              | a smooth row of the table of functions                              |
+| apply     | a        | name              | a smooth function, from `operations.FUNCTIONS`                      |
 | maximum   | a, b     |                   |                                                                     |
 | greater   | a, b     |                   | 1 where a > b, else 0                                               |
 | equal     | a, b     |                   | 1 where a = b, else 0                                               |
 | where     | c, a, b  |                   | a where c is 1 and b where it is 0; the other need not be defined   |
+| above     | a        | a Fraction        | 1 where a is above it, else 0; only in proofs, and silent on ties   |
 | einsum    | any      | (operands, result)| each a tuple of axis numbers                                        |
 | gather    | any      | an integer array  | those entries of the operands, flattened and joined                 |
 | scatter   | a        | an integer array  | zeros, with each entry of a added at that flat position             |
@@ -17,6 +20,7 @@
 | first     | a matrix |                   | 1 at the first largest entry of each row, else 0                    |
 | tied      | a matrix |                   | 1 at every largest entry                                            |
 | share     | a matrix |                   | any weights on the largest entries that sum to 1: the slope of max  |
+| picked    | two      |                   | the sum of each row of share(a) * b                                 |
 | inverse   | a matrix |                   |                                                                     |
 | det       | a matrix |                   |                                                                     |
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from fractions import Fraction
 from functools import partial
-from math import log, pi
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,7 @@ from bpproof.trace.graph import Node, Untraceable
 from bpproof.trace.numpy_functions import FUNCTIONS, MOVES
 
 exp, ln = partial(op.apply, "exp"), partial(op.apply, "log")
-HALF = op.constant(0.5)
+HALF = op.rational(Fraction(1, 2))
 
 
 def _same(a: Node) -> Node:
@@ -56,9 +55,9 @@ UFUNCS: dict[str, Callable[..., Node]] = {
     "clip": lambda a, low, high: op.minimum(op.maximum(a, low), high),
     "expm1": lambda a: op.subtract(exp(a), op.ONE),
     "log1p": lambda a: ln(op.add(op.ONE, a)),
-    "exp2": lambda a: exp(op.mul(a, op.constant(log(2)))),
-    "log2": lambda a: op.divide(ln(a), op.constant(log(2))),
-    "log10": lambda a: op.divide(ln(a), op.constant(log(10))),
+    "exp2": lambda a: exp(op.mul(a, ln(op.constant(2)))),
+    "log2": lambda a: op.divide(ln(a), ln(op.constant(2))),
+    "log10": lambda a: op.divide(ln(a), ln(op.constant(10))),
     "logaddexp": lambda a, b: op.add(a, op.apply("softplus", op.subtract(b, a))),
     "sinh": lambda a: op.mul(HALF, op.subtract(exp(a), exp(op.negative(a)))),
     "cosh": lambda a: op.mul(HALF, op.add(exp(a), exp(op.negative(a)))),
@@ -66,7 +65,7 @@ UFUNCS: dict[str, Callable[..., Node]] = {
     "arctan": partial(op.apply, "arctan"),
     "arcsinh": lambda a: ln(op.add(a, op.sqrt(op.add(op.power(a, 2), op.ONE)))),
     "arctanh": lambda a: op.mul(HALF, ln(op.divide(op.add(op.ONE, a), op.subtract(op.ONE, a)))),
-    "deg2rad": lambda a: op.mul(a, op.constant(pi / 180)),
+    "deg2rad": lambda a: op.mul(a, op.PI, op.rational(Fraction(1, 180))),
     "expit": partial(op.apply, "sigmoid"),
     "log_expit": lambda a: op.negative(op.apply("softplus", op.negative(a))),
     "logit": lambda a: ln(op.divide(a, op.subtract(op.ONE, a))),

@@ -33,6 +33,12 @@ def constant(value: Any, shape: Shape | None = None) -> Node:
 
 
 ZERO, ONE, MINUS_ONE, MINUS_INFINITY = map(constant, (0, 1, -1, -inf))
+PI = Node("pi", (), ())
+
+
+def rational(value: Fraction | int) -> Node:
+    is_a_float = value.denominator == 1 and abs(value) < 2**53
+    return constant(int(value)) if is_a_float else Node("number", (), (), Fraction(value))
 
 
 def _common_shape(args: Iterable[Node]) -> Shape:

@@ -1,0 +1,51 @@
+"""Proving that a traced backward pass is the chain rule on the traced forward pass. See docs/gradcheck.md."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from bpproof.testing.balls import Balls
+from bpproof.testing.program import Program
+from bpproof.testing.proof.cases import Cases, NotProved
+from bpproof.testing.proof.constants import Constants
+from bpproof.testing.proof.defined import Signs, require_defined
+from bpproof.testing.proof.ties import require_sides, with_shares
+from bpproof.trace.graph import Node, rewritten
+
+__all__ = ["NotProved", "prove", "thresholds"]
+
+
+def prove(program: Program, samples: Sequence[Balls]) -> dict[float, str]:
+    """Returns the constants that were taken as exact, or raises NotProved. The samples only guide the search."""
+    from bpproof.testing.proof.sweep import Sweep  # the kernel, and with it SymPy, is not needed to refute
+
+    constants, count = Constants(), len(program.wanted)
+    general = {program.variables[name]: each.general(program.variables[name]) for name, each in program.domain.items()}
+
+    def exactly(node: Node, args: list[Node]) -> Node:
+        return general.get(node) or constants.rule(node, args)
+
+    nodes = rewritten(
+        [*program.exact, *(program.claimed.nodes if program.claimed else ()), *program.forward.nodes], exactly
+    )
+    claimed, forward = nodes[count : 2 * count], nodes[2 * count :]
+    exact = with_shares(nodes[:count], claimed)
+    cases = Cases([*forward, *exact, *claimed])
+    signs = Signs(cases, program.domain)
+    require_sides(cases, signs, forward, claimed, samples)
+    require_defined(signs, forward, exact, claimed)
+    sweep = Sweep([cases.opened[node] for node in (*exact, *claimed)], samples[:2], constants)
+    for name, left, right in zip(program.wanted, claimed, exact, strict=True):
+        if not sweep.equal(cases.opened[left], cases.opened[right]):
+            raise NotProved(
+                f"the kernel could not show that the gradient of {name} is the one that the chain rule gives"
+            )
+    return constants.taken
+
+
+def thresholds(nodes: Sequence[Node]) -> list[float]:
+    """The values at which something changes branch."""
+    cases = Cases(rewritten(nodes, Constants().rule))
+    return sorted(
+        {float(cut) for pieces in cases.pieces.values() for cut in pieces.cuts} | {float(t) for t in cases.gaps}
+    )[:12]
