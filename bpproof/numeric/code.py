@@ -17,6 +17,7 @@ from sympy.printing.numpy import NumPyPrinter
 from sympy.printing.precedence import PRECEDENCE
 
 Code: TypeAlias = sp.Expr
+TEMPORARY = "tmp"
 LONGEST_LINE = 12
 """A value that is used once is written where it is used, until a line has about this many operations."""
 
@@ -219,7 +220,7 @@ class Block:
             if value in block._known:
                 return block._known[value]
             block = block.outer
-        temporary = self._known[value] = self.names.new("t")
+        temporary = self._known[value] = self.names.new(TEMPORARY)
         self.values[temporary] = value
         self.steps.append(Assignment(temporary, value, temporary=True))
         return temporary
@@ -279,6 +280,7 @@ def _lines(block: Block, uses: Counter[Code]) -> Iterator[Assignment | Nested]:
     """The steps, with a temporary that is used once, and in this very block, written where it is used."""
     assignments = [step for step in block.steps if isinstance(step, Assignment)]
     used_here = {leaf for step in assignments for leaf in _leaves(step.value)}
+    renamed = {step.value for step in assignments if not step.temporary}
     waiting: dict[Code, Code] = {}
     lengths: Counter[Code] = Counter()
     for step in block.steps:
@@ -286,7 +288,8 @@ def _lines(block: Block, uses: Counter[Code]) -> Iterator[Assignment | Nested]:
             yield step
             continue
         value, length = step.value.xreplace(waiting), 1 + sum(lengths[leaf] for leaf in _leaves(step.value))
-        if step.temporary and uses[step.target] == 1 and step.target in used_here and length < LONGEST_LINE:
+        fits = length < LONGEST_LINE or step.target in renamed
+        if step.temporary and uses[step.target] == 1 and step.target in used_here and fits:
             waiting[step.target], lengths[step.target] = value, length
         else:
             yield Assignment(step.target, value)

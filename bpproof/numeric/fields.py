@@ -44,6 +44,8 @@ class Arrays:
     lengths: Mapping[Unknown, Code]
     absorbing: bool = field(default=False, kw_only=True)
     """Whether zero times an undefined value is zero."""
+    plain: bool = field(default=False, kw_only=True)
+    """Whether to write what is easiest to read, where that is a little slower."""
 
     def named(self, code: Code, axes: Iterable[Unknown] = ()) -> Field:
         return Field(self.block.let(code), tuple(axes))
@@ -98,6 +100,8 @@ class Arrays:
         axes = self._common_axes((left, right))
         if operator == "*" and len(left.axes) == len(right.axes) == 1 < len(axes):
             column, row = (left, right) if left.axes[0] is axes[0] else (right, left)
+            if self.plain:
+                return self.named(call("numpy.outer", column.code, row.code), axes)
             # BLAS writes an outer product faster than broadcasting does.
             return self.named(method(self.aligned(column, axes), "dot", subscript(row.code, NEW_AXIS)), axes)
         return self.named(infix(self.aligned(left, axes), operator, self.aligned(right, axes)), axes)
@@ -169,7 +173,8 @@ class Arrays:
         batch = tuple(index for index in result if index in a.axes and index in b.axes)
         rows, columns = (tuple(i for i in x.axes if i not in inner + batch) for x in (a, b))
         if not batch and len(inner) == 1 and len(rows) <= 1 and len(columns) <= 1:
-            code = method(self.aligned(a, rows + inner), "dot", self.aligned(b, inner + columns))
+            first, second = self.aligned(a, rows + inner), self.aligned(b, inner + columns)
+            code = infix(first, "@", second) if self.plain else method(first, "dot", second)
         elif not (batch or rows or columns):
             code = call("numpy.vdot", a.code, self.aligned(b, inner))
         elif not (rows or columns):

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from fractions import Fraction
-from functools import reduce
+from functools import partial, reduce
 from operator import mul
 
 from bpproof.model import terms as T
@@ -20,6 +20,7 @@ from bpproof.numeric.code import EMPTY_DICT, RELATIONS, Code, call, infix, subsc
 from bpproof.numeric.fields import MINUS_INFINITY, NOUGHT, UNIT, Axes, Field, constant
 from bpproof.numeric.places import Place
 from bpproof.numeric.products import Product
+from bpproof.numeric.rows import ROW
 
 _NEUTRAL = {"sum": NOUGHT, "prod": UNIT, "max": MINUS_INFINITY}
 
@@ -185,27 +186,52 @@ def _callable(name: str, member: Linear | None, order: int, at: Place) -> Code:
 
 
 def _gradient_of_functional(body: Term, v: T.Ref, at: Place) -> Field:
-    """The one derivative that has no formula. The user's callable gives it."""
-    network, member = at.variables.network, None if v.member is None else at(v.member)
-    inside = at
-    if isinstance(body, T.Ref) and (formula := patterns.definition(body, at)):
-        body, inside = formula
+    """The one derivative that has no formula. The user's callables give it, for a weighted sum of functionals."""
+    entry = replace(v, member=v.member and at(v.member), indices=tuple(map(at, v.indices)))
+    return _through_functionals(body, entry, at)
+
+
+def _through_functionals(body: Term, v: T.Ref, at: Place) -> Field:
+    """The integers in `v` are those of the place already."""
+
+    def depends(term: Term) -> bool:
+        return v.name in at.variables.network.cone([term])
+
+    match body:
+        case _ if not depends(body):
+            return NOUGHT
+        case T.Ref(name) if name != v.name and (formula := patterns.definition(body, at)):
+            return _through_functionals(formula[0], v, formula[1])
+        case T.Add(parts):
+            return reduce(lambda a, b: at.operate(a, "+", b), [_through_functionals(x, v, at) for x in parts])
+        case T.Mul(factors) if sum(map(depends, factors)) == 1:
+            return at.product([_through_functionals(x, v, at) if depends(x) else value(x, at) for x in factors])
+        case T.Reduce("sum", over, term) if k := patterns.only_term_reading(v, over, term, at):
+            rows = [k - at(over.low), at(over.high) - k]
+            if all(map(at.facts.entails, rows)):
+                return _through_functionals(term, v, at.meaning(over.index, k))
+            there = at.within(rows).meaning(over.index, k)
+            test = infix(at.number(k), "in", call("range", at.number(at(over.low)), at.number(at(over.high) + 1)))
+            return at.either(test, (there, _through_functionals(term, v, there)), (at.within(), NOUGHT))
+        case T.Reduce("sum", over, term):
+            return _accumulated("sum", over, partial(_through_functionals, term, v), at)
+        case T.Functional(name, member, arguments) if all(_is_whole(v, x, at) for x in arguments if depends(x)):
+            total, arrays = NOUGHT, [array(each.axes, each.body, at)[0] for each in arguments]
+            for place, x in (pair for pair in enumerate(arguments) if depends(pair[1])):
+                gradient = at.block.let(call(_callable(name, member, 1, at), place, *arrays))
+                own = v.indices[len(v.indices) - len(x.axes) :]
+                total = at.operate(total, "+", at.entries(gradient, [at(axis.high) for axis in x.axes], own))
+            return total
     help = "give the cost a formula, or define a quantity as the functional of plain names: `C = cost(a, y)`"
-    obstacle = InputError(
-        f"the gradient in `{v.name}` passes through a functional in a way that cannot be run", help=help
-    )
-    if not isinstance(body, T.Functional):
-        raise obstacle
-    total, arrays = NOUGHT, [array(each.axes, each.body, inside)[0] for each in body.arguments]
-    for place, argument in enumerate(body.arguments):
-        x, whole = argument.body, (v.name, member, tuple(axis.index.linear for axis in argument.axes))
-        if isinstance(x, T.Ref) and (x.name, x.member and inside(x.member), x.indices) == whole:
-            gradient = at.block.let(call(_callable(body.name, body.member, 1, inside), place, *arrays))
-            shape = [inside(axis.high) for axis in argument.axes]
-            total = at.operate(total, "+", at.entries(gradient, shape, list(map(at, v.indices))))
-        elif v.name in network.cone([x]):
-            raise obstacle
-    return total
+    raise InputError(f"the gradient in `{v.name}` passes through a functional in a way that cannot be run", help=help)
+
+
+def _is_whole(v: T.Ref, argument: T.Array, at: Place) -> bool:
+    """Whether the argument is the tensor that `v` is an entry of or, in a batch, that tensor's row."""
+    x, axes = argument.body, tuple(axis.index.linear for axis in argument.axes)
+    if not (isinstance(x, T.Ref) and (x.name, x.member and at(x.member)) == (v.name, v.member)):
+        return False
+    return x.indices == axes or (x.indices == (ROW.linear, *axes) and at(ROW.linear) is v.indices[0])
 
 
 def _stable(term: Term, at: Place, wide: bool) -> Product | None:
@@ -302,7 +328,7 @@ def _scattered(index: Unknown, n: Linear, term: Term, summed: Axes, at: Place) -
 
 def _reduction(operation: str, over: Range, body: Term, at: Place) -> Field:
     if patterns.needs_loop(over.index, body):
-        return _accumulated(operation, over, body, at)
+        return _accumulated(operation, over, partial(value, body), at)
     inside, index, masks = at.along(over)
     x = value(body, inside)
     if masks:
@@ -310,9 +336,9 @@ def _reduction(operation: str, over: Range, body: Term, at: Place) -> Field:
     return inside.reduce(x, operation, [index])
 
 
-def _accumulated(operation: str, over: Range, body: Term, at: Place) -> Field:
+def _accumulated(operation: str, over: Range, term: Callable[[Place], Field], at: Place) -> Field:
     inside, close = at.loop(over)
-    x = value(body, inside)
+    x = term(inside)
     total = Field(at.variables.names.new("total"), x.axes)
     start = _NEUTRAL[operation]
     at.block.assign(total.code, at.full(start, x.axes) if x.axes else at.real(start).code)

@@ -19,6 +19,8 @@ def needs_loop(index: Unknown, body: Term) -> bool:
     def picks(term: Term) -> bool:
         if isinstance(term, T.Functional) and index in T.free_indices(term):
             return True
+        if isinstance(term, T.Derivative) and index in T.free_indices(term.body):
+            return True
         ranges = term.axes if isinstance(term, T.Array) else (term.over,) if isinstance(term, T.Chain) else ()
         if isinstance(term, T.Reduce) and index in term.over.low.free | term.over.high.free:
             ranges = (term.over,) if needs_loop(term.over.index, term.body) else ()
@@ -197,3 +199,14 @@ def with_adjugate(term: Term, is_same: Callable[[T.Array], bool]) -> Term | None
         case T.Where(test, then, T.Number(0)) if found := with_adjugate(then, is_same):
             return T.Where(test, found, T.ZERO)
     return None
+
+
+def only_term_reading(v: T.Ref, over: Range, term: Term, at: Place) -> Linear | None:
+    """The one value of a sum's index at which its term reads the member `v`, if no other term depends on `v`."""
+    refs = [x for x in term.walk() if isinstance(x, T.Ref)]
+    members = {x.member for x in refs if x.name == v.name}
+    if len(members) != 1 or v.name in at.variables.network.cone(x for x in refs if x.name != v.name):
+        return None
+    (member,) = members
+    k = at.variables.index(over.index)
+    return (at.meaning(over.index, k.linear)(member) - v.member).solve(k) if member and v.member else None

@@ -29,7 +29,9 @@ _TABLE = {
     for name, row in FUNCTIONS.items()
     if function_name(name) == name
 }
-_RESERVED = ("compute", "careful", "forward", "backward", "grad_output", "functools")
+_IMPORTS = {"functools.": "import functools\n", "math.": "import math\n", ": A": "from typing import Any\n"}
+"""What a text needs if it holds this."""
+_RESERVED = ("Any", "Array", "compute", "careful", "forward", "backward", "functools")
 
 
 @dataclass(frozen=True)
@@ -62,11 +64,9 @@ def module(functions: Sequence[str], instead: Mapping[str, str] | None = None) -
             each for name, each in helpers.items() if re.search(rf"(?<![\w.]){name}\(", text) and each not in texts
         ]
     texts = [*(each for each in helpers.values() if each in texts), *functions]
-    standard = "".join(
-        f"import {name}\n" for name in ("functools", "math") if any(f"{name}." in text for text in texts)
-    )
-    imports = ["from __future__ import annotations\n", standard, "import numpy\n"]
-    return "\n\n".join(["\n".join(filter(None, imports)), *texts])
+    standard = [line for word, line in _IMPORTS.items() if any(word in text for text in texts)]
+    head = ["".join(standard), "import numpy\n", "Array = Any\n" * any(": Array" in text for text in texts)]
+    return "\n\n".join(["\n".join(filter(None, head)), *texts])
 
 
 @cache
@@ -91,7 +91,7 @@ def generate(
     The arguments start with `taking`, whether or not those are read.
     """
     variables = Variables(network, Names([*_namespace(), *_RESERVED]))
-    top = Place(Block(variables.names), {}, variables, network.facts)
+    top = Place(Block(variables.names), {}, variables, network.facts, plain=plain)
     groups = schedule.needed(network, results)
     clauses = [network.clauses[name][number] for group in groups for name, number in group]
     given = dict.fromkeys(clause.name for clause in clauses if clause.body is None)
@@ -188,5 +188,5 @@ def _define(clause: Clause, member: Linear | None, is_result: bool, at: Place) -
     else:
         code = target if body is None else array(clause.axes, body, at)[0]
     if is_result:
-        code = at.block.take(code) if clause.axes else call("numpy.float64", code)
+        code = at.block.take(code) if clause.axes else code if at.plain else call("numpy.float64", code)
     at.block.define(target, code)

@@ -8,9 +8,10 @@ from itertools import count
 from typing import Any
 
 from bpproof.model.integers import ONE, Linear, Unknown
-from bpproof.model.network import Clause, Network, SizeDeclaration
+from bpproof.model.network import Clause, Network, SizeDeclaration, names_in
 from bpproof.model.order import Edge, Order, Part
-from bpproof.model.terms import Range, Reduce, Ref, Term, integers_in
+from bpproof.model.terms import Range, Reduce, Ref, Term
+from bpproof.numeric.sizes import labels_in
 
 ROW = Unknown("index", ("#row", 0))
 """No index of a model has this name."""
@@ -31,7 +32,10 @@ class Rows:
     ) -> tuple[Network, list[str], set[str]]:
         """The network over all rows, with the names in it of the results and of all that the chain rule has made."""
         lifted = _Lifted(network, self.data)
-        names = {name: lifted.total(name) if self.summed else lifted.names.get(name, name) for name in results}
+        read = {source for name in network.order.upstream(results) for source in network.order.reads[name]}
+        names = {
+            name: lifted.total(name, name in read) if self.summed else lifted.names.get(name, name) for name in results
+        }
         made = {new for old, new in (*names.items(), *lifted.names.items()) if old in derived}
         return replace(lifted.network, order=Order(lifted.edges)), [names[name] for name in results], derived | made
 
@@ -62,8 +66,7 @@ class _Lifted:
         return next(name for n in count() if (name := stem + "_" * n) not in taken)
 
     def _reads_data(self, body: Term) -> bool:
-        labels = {u.name for n in integers_in(body) for u in n.unknowns() if u.kind == "label"}
-        return any(name in self._data for name in (*labels, *(x.name for x in body.walk() if isinstance(x, Ref))))
+        return not (labels_in([body]) | names_in([body])).isdisjoint(self._data)
 
     def _add(self, name: str, clauses: Sequence[tuple[Clause, Sequence[Edge]]]) -> str:
         self.network.clauses[name] = [replace(clause, name=name) for clause, _ in clauses]
@@ -86,12 +89,12 @@ class _Lifted:
             found.append((replace(clause, axes=axes, body=self._mapped(clause.body), value=None), edges))
         self._add(self.names[name], found)
 
-    def total(self, name: str) -> str:
+    def total(self, name: str, is_read: bool) -> str:
         """What nothing else reads is summed as it is computed: a weight's gradient is then one matrix product."""
         found, lifted = [], self.names.get(name, name)
         for number, clause in enumerate(self._one.clauses[name]):
             part = Part(lifted, number)
-            inline = clause.body is not None and not self._one.order.readers[name]
+            inline = clause.body is not None and not is_read
             body = Reduce("sum", self._over, self._mapped(clause.body if inline else clause.entry))
             found.append((replace(clause, role="defined", body=body), self.edges[part] if inline else [Edge(part)]))
         return self._add(self._fresh(f"{name}_total"), found)

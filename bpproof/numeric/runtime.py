@@ -1,7 +1,5 @@
 """What generated code calls besides NumPy. Each function needs NumPy alone, so its text can go out with that code."""
 
-from __future__ import annotations
-
 import functools
 import math
 from typing import Any

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any, NamedTuple
@@ -16,7 +16,7 @@ from bpproof.model.scope import Scope
 from bpproof.model.source import InputError
 from bpproof.model.spelling import integer_expression
 from bpproof.model.tensors import shape_text
-from bpproof.model.terms import IndexTest, Range
+from bpproof.model.terms import IndexTest, Range, Term, integers_in
 
 Shape = tuple[int, ...]
 _ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth")
@@ -62,6 +62,10 @@ class Layout:
 
 def given_clauses(network: Network, name: str) -> list[Clause]:
     return [clause for clause in network.clauses[name] if clause.body is None]
+
+
+def labels_in(terms: Iterable[Term]) -> set[str]:
+    return {u.name for term in terms for n in integers_in(term) for u in n.unknowns() if u.kind == "label"}
 
 
 def params_of(network: Network) -> list[str]:

@@ -177,7 +177,13 @@ def _compiled(block: Block, parameters: Sequence[sp.Symbol], write: Callable[[],
     try:
         with numpy.errstate(all="ignore"):
             return lambdified(parameters, block, list(map(_result, write())), {"math": math, "numpy": numpy})
-    except (Unsuited, AttributeError, TypeError, ValueError):  # the last three are NumPy's ways to refuse symbols
+    except (
+        Unsuited,
+        AttributeError,
+        TypeError,
+        ValueError,
+        SystemError,
+    ):  # the others are NumPy's ways to refuse symbols
         return None
 
 

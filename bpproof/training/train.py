@@ -19,12 +19,11 @@ from bpproof.model.model import Model
 from bpproof.model.network import Network
 from bpproof.model.source import InputError
 from bpproof.model.statements import Claim
-from bpproof.model.terms import integers_in
 from bpproof.model.text import text
 from bpproof.numeric.arguments import defaults, layout_of
 from bpproof.numeric.lambdify import Gradients
 from bpproof.numeric.rows import Rows
-from bpproof.numeric.sizes import OpenSizeError, given_clauses, params_of
+from bpproof.numeric.sizes import OpenSizeError, given_clauses, labels_in, params_of
 from bpproof.numeric.wanted import Wanted, read
 from bpproof.steps.derive import final_scalar
 from bpproof.training.archives import load_params
@@ -124,8 +123,7 @@ def _unknowns(model: Model, loss: sp.Expr, given: Mapping[str, Any]) -> tuple[li
     for name in (name for name in given if name not in known):
         raise InputError(f"`{name}` cannot be given a value", help=f"choose from {listing(known)}")
     term = checked.link(0, 1).left
-    integers = [n for formula in network.formulas([term]) for n in integers_in(formula)]
-    used = {*network.cone([term]), *(u.name for n in integers for u in n.unknowns() if u.kind == "label")} - {*given}
+    used = {*network.cone([term]), *labels_in(network.formulas([term]))} - {*given}
     params = [name for name in params_of(network) if name in used]
     if not params:
         raise InputError(f"`{text(loss)}` depends on no param to train", help="declare the weights with `param`")

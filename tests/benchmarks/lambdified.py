@@ -1,11 +1,27 @@
-"""Times lambdified loss and gradient against NumPy by hand. Run it with OPENBLAS_NUM_THREADS=1."""
+"""Times lambdified gradients against NumPy by hand, PyTorch and scalar `sympy.lambdify`, on one thread.
 
+The contestants take turns, and each figure is the least CPU time of many rounds. `--quick` leaves out the scalar
+`sympy.lambdify`, which takes minutes.
+"""
+
+import os
+import sys
+
+os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1", MKL_NUM_THREADS="1")
+os.environ.pop("OPENBLAS_CORETYPE", None)
+os.environ.pop("OPENBLAS_L2_SIZE", None)
+
+import subprocess
+from copy import deepcopy
+from functools import partial
 from itertools import pairwise
+from time import process_time
 from timeit import timeit
 
 import numpy as np
+import sympy as sp
 
-from bpproof import lambdify, loads, mlp
+from bpproof import lambdify, loads, mlp, train
 
 BATCHED = """
 size N, L, n{0..L}
@@ -16,6 +32,7 @@ z{l}[i,j] = sum(k, W{l}[j,k] * a{l-1}[i,k]) + b{l}[j] for l in 1..L
 a{l} = sigmoid(z{l}) for l in 1..L
 C = sum((a{L} - y)^2) / (2 * N)
 """
+STEPS, RATE = 10_000, 0.5
 
 
 def sigmoid(z):
@@ -40,23 +57,126 @@ def batch(x, y, W, b):
     return np.vdot(error, error) / (2 * len(x)), {"W": [d1.T @ x, d2.T @ a1], "b": [d1.sum(0), d2.sum(0)]}
 
 
-def race(widths, examples=()):
+def in_pytorch(x, y, W, b):
+    """The params as tensors, and a function for the loss and their gradients."""
+    import torch
+
+    x, y, params = torch.tensor(x), torch.tensor(y), [torch.tensor(p, requires_grad=True) for p in W + b]
+    W1, W2, b1, b2 = params
+    linear, scale = torch.nn.functional.linear, 0.5 / (len(x) if x.ndim == 2 else 1)
+
+    def f():
+        a = linear(linear(x, W1, b1).sigmoid(), W2, b2).sigmoid()
+        loss = torch.nn.functional.mse_loss(a, y, reduction="sum") * scale
+        return loss, torch.autograd.grad(loss, params)
+
+    return params, f
+
+
+def point(widths, examples=()):
     rng = np.random.default_rng(0)
-    given = {
+    return {
         "x": rng.random((*examples, widths[0])),
         "y": rng.random((*examples, widths[-1])),
         "W": [rng.normal(size=(m, n)) / n**0.5 for n, m in pairwise(widths)],
         "b": [rng.normal(size=m) for m in widths[1:]],
     }
-    model = loads(BATCHED) if examples else mlp(widths, "sigmoid", "quadratic")
-    rivals = lambdify(model), batch if examples else one_example
-    np.testing.assert_allclose(*[f(**given)[1]["W"][0] for f in rivals], atol=1e-12)
-    rounds = [[timeit(lambda f=f: f(**given), number=50) / 50 for f in rivals] for _ in range(60)]
-    ours, by_hand = np.min(rounds, axis=0) * 1e6
-    print(f"{widths}, batch {examples[0] if examples else 1}: {ours:.1f} µs, by hand {by_hand:.1f} µs")
+
+
+def report(work, seconds):
+    ours = seconds["bpproof"]
+    peers = [f"{name} {t * 1e3:.4g} ms ({t / ours:.2f}x)" for name, t in seconds.items() if name != "bpproof"]
+    print(f"{work}: bpproof {ours * 1e3:.4g} ms; {'; '.join(peers)}", flush=True)
+
+
+def race(work, rivals, number, rounds):
+    times = [[timeit(f, number=number, timer=process_time) / number for f in rivals.values()] for _ in range(rounds)]
+    report(work, dict(zip(rivals, np.min(times, axis=0), strict=True)))
+
+
+def calls(widths, examples=()):
+    given = point(widths, examples)
+    f = lambdify(loads(BATCHED) if examples else mlp(widths, "sigmoid", "quadratic"))
+    rivals = {
+        "bpproof": partial(f, **given),
+        "NumPy by hand": partial(batch if examples else one_example, **given),
+        "PyTorch": in_pytorch(**given)[1],
+    }
+    ours, by_hand, by_torch = (rival()[1] for rival in rivals.values())
+    np.testing.assert_allclose([by_hand["W"][0], by_torch[0]], [ours["W"][0]] * 2, atol=1e-12)
+    race(f"{'-'.join(map(str, widths))} at batch {examples[0] if examples else 1}", rivals, 50, 100)
+
+
+def training(widths):
+    """`train` is timed whole, and also less a run of no steps, which derives and builds the gradient."""
+    given, model = point(widths), mlp(widths, "sigmoid", "quadratic")
+    data, start = {name: given[name][None] for name in "xy"}, {name: given[name] for name in "Wb"}
+
+    def ours(steps):
+        return train(model, data, start=start, epochs=steps, rate=RATE).params["W"][0]
+
+    def by_hand():
+        x, y, W, b = deepcopy(given).values()
+        for _ in range(STEPS):
+            gradients = one_example(x, y, W, b)[1]
+            for p, g in zip(W + b, gradients["W"] + gradients["b"], strict=True):
+                p -= RATE * g
+        return W[0]
+
+    def by_torch():
+        params, f = in_pytorch(**given)
+        for _ in range(STEPS):
+            for p, g in zip(params, f()[1], strict=True):
+                p.data.sub_(g, alpha=RATE)
+        return params[0].detach().numpy()
+
+    np.testing.assert_allclose([by_hand(), by_torch()], [ours(STEPS)] * 2, atol=1e-9)
+    rivals = {"whole": partial(ours, STEPS), "none": partial(ours, 0), "NumPy by hand": by_hand}
+    least = np.min([[timeit(f, number=1, timer=process_time) for f in rivals.values()] for _ in range(9)], axis=0)
+    peers = {"NumPy by hand": least[2], "PyTorch": timeit(by_torch, number=1, timer=process_time)}
+    report(f"{STEPS:,} steps of 2-2-2", {"bpproof": least[0] - least[1], **peers})
+    report("the same with deriving the gradient", {"bpproof": least[0], **peers})
+
+
+def build_ours(widths, given):
+    return lambdify(mlp(widths, "sigmoid", "quadratic"))(**given)[1]["W"][0][0, 0]
+
+
+def build_scalar(widths, given):
+    x, y = sp.symarray("x", widths[0]), sp.symarray("y", widths[-1])
+    W, b = ([sp.symarray(f"{name}{l}", p.shape) for l, p in enumerate(given[name])] for name in "Wb")
+    a, params = x, [s for p in W + b for s in p.flat]
+    for weights, biases in zip(W, b, strict=True):
+        a = np.array([1 / (1 + sp.exp(-z)) for z in weights @ a + biases])
+    C = sum((a - y) ** 2) / 2
+    f = sp.lambdify([*x, *y, *params], [C, *map(C.diff, params)], "math", cse=True, docstring_limit=0)
+    return f(*np.concatenate([given["x"], given["y"], *map(np.ravel, given["W"] + given["b"])]))[1]
+
+
+def build(name):
+    """From nothing to the first gradient, in this fresh process, so that no cache helps. Imports are left out."""
+    widths = [16, 16, 10]
+    given, before = point(widths), process_time()
+    slope = globals()[name](widths, given)
+    print(process_time() - before)
+    np.testing.assert_allclose(slope, one_example(**given)[1]["W"][0][0, 0])
+
+
+def building():
+    def seconds(name):
+        return float(subprocess.check_output([sys.executable, __file__, name]))
+
+    ours = min(seconds("build_ours") for _ in range(3))
+    report("building 16-16-10", {"bpproof": ours, "scalar sympy.lambdify": seconds("build_scalar")})
 
 
 if __name__ == "__main__":
-    race([2, 2, 2])
-    race([784, 30, 10])
-    race([784, 30, 10], (64,))
+    if sys.argv[1:] and sys.argv[1].startswith("build_"):
+        build(sys.argv[1])
+    else:
+        calls([784, 30, 10])
+        calls([784, 30, 10], (64,))
+        calls([2, 2, 2])
+        training([2, 2, 2])
+        if "--quick" not in sys.argv:
+            building()
