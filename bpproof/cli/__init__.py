@@ -16,7 +16,7 @@ from typing import Any
 import click
 
 from bpproof import __version__
-from bpproof.cli import browse, derive, verify
+from bpproof.cli import browse, derive, train, verify
 from bpproof.cli.status import Status, as_input_error
 from bpproof.model.source import InputError
 
@@ -58,7 +58,7 @@ def _show(error: InputError) -> None:
 
 @click.group(
     cls=_Commands,
-    commands=[verify.verify, derive.derive, browse.example, browse.list_entries, browse.show],
+    commands=[verify.verify, derive.derive, train.train, derive.draw, derive.example, browse.list_entries, browse.show],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="bpproof", message="%(prog)s %(version)s")

@@ -1,4 +1,4 @@
-"""The commands that show what ships with bpproof: `example`, `list` and `show`."""
+"""The commands that show what ships with bpproof: `list` and `show`."""
 
 from __future__ import annotations
 
@@ -6,14 +6,6 @@ import click
 from click.shell_completion import CompletionItem
 
 from bpproof import library
-
-
-@click.command(short_help="Work through the classic 2-2-2 network by hand.")
-def example() -> None:
-    """Work through the classic 2-2-2 network, with every intermediate value and the slips of its usual write-up."""
-    from bpproof.example import walkthrough
-
-    click.echo(walkthrough().rstrip("\n"))
 
 
 @click.command("list", short_help="List the library of proved derivations.")

@@ -31,9 +31,16 @@ def _seconds(context: click.Context, option: click.Parameter, value: float | Non
 @click.option(
     "--timeout", type=float, callback=_seconds, metavar="SECONDS", help="Time for a claim, after which it is unknown."
 )
+@click.option("-o", "--output", type=click.Path(dir_okay=False), help="Also write the report as a .html file.")
 @click.pass_context
 def verify(
-    context: click.Context, paths: tuple[str, ...], as_json: bool, explain: bool, no_hints: bool, timeout: float | None
+    context: click.Context,
+    paths: tuple[str, ...],
+    as_json: bool,
+    explain: bool,
+    no_hints: bool,
+    timeout: float | None,
+    output: str | None,
 ) -> None:
     """Prove or refute each claim. A PATH is a .bp file, a folder of them, or the name of a library entry.
 
@@ -44,11 +51,16 @@ def verify(
       2  the call or a file is wrong
       3  nothing is refuted, but something is unknown
     """
-    from bpproof.cli.files import Options, gathered
+    from bpproof.cli.files import Checked, Options, gathered
     from bpproof.cli.parallel import check_all
     from bpproof.verdicts import TIMEOUT
     from bpproof.write import report
 
+    if output is not None:
+        from bpproof.write.formats import ending_of
+
+        ending_of(output, [".html"])
+    files: list[Checked] = []
     results: list[Result] = []
     errors: list[InputError] = []
     watched = sys.stderr.isatty() and os.name == "posix"
@@ -56,6 +68,7 @@ def verify(
     with closing(check_all(gathered(paths), options)) as outcomes:
         for checked in outcomes:
             click.echo(ERASE_LINE if watched else "", err=True, nl=False, color=True)
+            files.append(checked)
             results += checked.results
             if checked.error:
                 errors.append(checked.error)
@@ -67,6 +80,10 @@ def verify(
         click.echo(json.dumps(report.json_data(results, errors), indent=2))
     elif results:
         click.echo(report.summary(results, len(errors)))
+    if output is not None:
+        from bpproof.cli.pages import write_report
+
+        write_report(files, output)
     context.exit(Status.FAULTY if errors else _status({result.verdict for result in results}))
 
 

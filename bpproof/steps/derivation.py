@@ -60,6 +60,11 @@ class Derivation:
     gradients: tuple[Gradient, ...]
     """In the order in which a backward pass computes them."""
 
+    def _repr_html_(self) -> str:
+        from bpproof.write.notebook import derivation_html
+
+        return derivation_html(self)
+
     def gradient(self, variable: sp.Expr | str, *, names: bool = False) -> sp.Expr:
         """`d(of, variable)`, for a whole quantity or for an entry such as `W[j, k]` or `W(l)[j, k]`.
 

@@ -133,6 +133,7 @@ COMMA, ELLIPSIS = Glyph(", ", ", ", 0.45), Glyph(r"\dots", "…", 1.35)
 PRIMES = [Glyph("'" * order, text, 0.3 * order) for order, text in enumerate(["", "′", "″", "‴"])]
 NOTHING, BREAK = Glyph("", "", 0), Glyph("", "", 0, 2)
 EQUALS, GETS = relation("=", "="), relation(r"\leftarrow", "←")
+ABOUT = relation(r"\approx", "≈")
 TRANSPOSED = Glyph(r"\top", "⊤", 0.8)
 
 

@@ -33,6 +33,10 @@ def source(model: Model) -> str:
     return "\n\n".join("\n".join(block) for block in blocks) + "\n"
 
 
+def statement_text(model: Model, statement: Statement) -> str:
+    return _Writer.of(statement, _declared(model)).statement()
+
+
 def value_text(value: statements.Values) -> str:
     if isinstance(value, tuple):
         return f"[{', '.join(map(value_text, value))}]"
@@ -158,6 +162,11 @@ class _Writer:
                 return f"{self._head(s)}{self._axes(s.indices)} = {self.text(s.body)}{self._loops(s.loops)}"
             case statements.Assumption():
                 return f"assume {self.text(s.condition)}{self._loops(s.loops)}"
+            case statements.Look():
+                words = " ".join(s.text.replace("#", "＃").split())
+                return (
+                    f"{s.aspect} {self.declared[s.subject]}: {words}" if s.subject else f"layers ^{words.lstrip('^')}"
+                )
             case Claim():
                 return self._claim(s)
         raise TypeError(f"{type(s).__name__} is not a statement of the language")

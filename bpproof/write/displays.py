@@ -53,7 +53,7 @@ def _formula_rows(formulas: Sequence[Formula], room: float, shrink: Shrink) -> t
     printer = Printer()
     lefts = [_fitted(printer.spelled(formula.left), room / 2, shrink) for formula in formulas]
     before = max(left.width for left in lefts) + SIGN
-    sides = [_lines(formula.right, room - before, shrink) for formula in formulas]
+    sides = [fitted_lines(formula.right, room - before, shrink) for formula in formulas]
     signs = [printer.spelled(formula.sign).text for formula in formulas]
     return list(map(_rows, (left.text for left in lefts), signs, sides)), before, before + _widest(sides)
 
@@ -68,14 +68,14 @@ def step_rows(block: Steps, room: float, shrink: Shrink) -> list[tuple[list[str]
     start = Token("", 0) if left.width > room / 4 else left
     found = []
     for number, (right, _) in enumerate(block.steps):
-        lines = _lines(right, room - start.width - SIGN, shrink)
+        lines = fitted_lines(right, room - start.width - SIGN, shrink)
         rows = _rows("" if number else start.text, "=", lines)
         lead = [f"& {left.text}"] if number == 0 and start is not left else []
         found.append((lead + rows, start.width + SIGN + lines[-1].width + INDENT * (len(lines) > 1)))
     return found
 
 
-def _lines(box: Box, room: float, shrink: Shrink) -> list[Token]:
+def fitted_lines(box: Box, room: float, shrink: Shrink) -> list[Token]:
     lines = Printer(room=room).lines(box)
     return [_fitted(line, room - INDENT * bool(number), shrink) for number, line in enumerate(lines)]
 
@@ -86,4 +86,13 @@ def _fitted(line: Token, room: float, shrink: Shrink) -> Token:
 
 def _rows(left: str, sign: str, lines: Sequence[Token]) -> list[str]:
     first, *rest = (line.text for line in lines)
-    return [f"{left} &{sign} {first}".lstrip(), *(rf"&\qquad {line}" for line in rest)]
+    return [f"{left} &{sign} {first}".lstrip(), *(_continued(line) for line in rest)]
+
+
+def starts_a_link(line: str) -> bool:
+    """Whether a line goes on with a chain of equations, and so lines up with its first sign."""
+    return line.startswith(("= ", r"\approx "))
+
+
+def _continued(line: str) -> str:
+    return f"&{line}" if starts_a_link(line) else rf"&\qquad {line}"

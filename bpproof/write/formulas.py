@@ -58,6 +58,15 @@ def definition(notation: Notation, statement: Given) -> Formula:
     return Formula(set_(left), boxes.EQUALS, set_(statement.body), ranges(set_, statement.loops))
 
 
+def assumption(notation: Notation, statement: statements.Assumption) -> Formula:
+    set_ = setter(notation, [statement.condition], statement.loops)
+    condition, over = set_(statement.condition), ranges(set_, statement.loops)
+    if isinstance(condition, boxes.Row) and statement.condition.is_Relational:
+        left, sign, right = condition.items
+        return Formula(left, sign, right, over)
+    return Formula(boxes.NOTHING, boxes.NOTHING, condition, over)
+
+
 def result(notation: Notation, chain: Chain) -> Formula:
     set_ = setter(notation, [chain.left, chain.result], chain.loops)
     return Formula(set_(chain.left), boxes.EQUALS, set_(chain.result), ranges(set_, chain.loops))

@@ -82,7 +82,7 @@ class Printer(LatexPrinter):
         return Token(text.replace(" + ", "+").replace(" - ", "-"), SCRIPT * width) if script else Token(text, width)
 
     def _fence(self, box: Fence) -> Iterator[Token]:
-        size = min(_height(box.inner), _SIMPLE if self._inline else _NESTED if self._small else _VERY_TALL)
+        size = min(height(box.inner), _SIMPLE if self._inline else _NESTED if self._small else _VERY_TALL)
         left, right, width = _SIZES[size]
         opening, closing = (r"\lvert ", r"\rvert ") if box.marks == "||" else (_MARKS.get(m, m) for m in box.marks)
         inner = list(self._tokens(box.inner))
@@ -138,14 +138,15 @@ class Printer(LatexPrinter):
         return Token(f"{box.symbol.latex}_{{{below.text}}}" + (f"^{{{above.text}}}" if above.text else ""), width + 0.2)
 
 
-def _height(box: Box) -> int:
+def height(box: Box) -> int:
+    """0 for one line, 1 with brackets, 2 with a fraction or a sum, 3 with cases."""
     match box:
         case Row(items):
-            return max(map(_height, items))
+            return max(map(height, items))
         case Fence(inner):
-            return max(_NESTED, _height(inner))
+            return max(_NESTED, height(inner))
         case Either(inner) | Root(inner) | Sup(inner) | Sub(inner):
-            return _height(inner)
+            return height(inner)
         case Frac() | Big():
             return _TALL
         case Cases() | Foreign():

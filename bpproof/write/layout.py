@@ -16,10 +16,11 @@ from sympy.core.relational import Relational
 from bpproof.model import nodes
 from bpproof.model.functions import FUNCTIONS, ROW_OF_CLASS
 from bpproof.model.model import Model
-from bpproof.model.statements import Introduction
+from bpproof.model.statements import Introduction, Look
 from bpproof.model.text import negated
 from bpproof.write import boxes, pieces
 from bpproof.write.boxes import Big, Box, Cases, Either, Fence, Foreign, Frac, Glyph, Root, Sub, Sup, joined, row
+from bpproof.write.chosen import chosen_names
 from bpproof.write.names import Names
 from bpproof.write.pieces import AND, ATOM, COMPARISON, ENTRYWISE, FRACTION, OR, POWER, PRODUCT, SIGNED, SUM, Piece
 from bpproof.write.ranks import Ranks
@@ -55,7 +56,8 @@ class Notation:
     def __init__(self, model: Model | None = None) -> None:
         self.network = model.network if model else None
         self.declared = {s.name: s.name for s in model.statements if isinstance(s, Introduction)} if model else {}
-        self.names, self.rank = Names(self.declared), Ranks(self.network)
+        self.looks = {(s.aspect, s.subject): s for s in (model.statements if model else ()) if isinstance(s, Look)}
+        self.names, self.rank = chosen_names(self.declared, self.looks.values()), Ranks(self.network)
         self.written = {e for s in model.statements for e in s.spans if e.is_Add} if model else set()
         """The sums that stand in the model's file. Their order is the author's."""
         self.used: set[Convention] = set()
@@ -70,7 +72,7 @@ class Notation:
             declared = {s.name: s.name for s in written if isinstance(s, nodes.Named)}
             renamed, names = Renaming(expressions, declared, bound), Names(s.name for s in written)
         else:
-            renamed, names = Renaming(expressions, self.declared, bound), self.names
+            renamed, names = Renaming(expressions, self.declared, bound, self.names.is_free), self.names
         return lambda e: _Layout(self, names).piece(renamed(e)).box
 
 
@@ -118,9 +120,10 @@ class _Layout:
         name, label = self.names(family.name, bold), self.script(member)
         network = self.notation.network
         if family.name in network.clauses if network else isinstance(family, nodes.Named):
-            return Sup(name, label)
+            style = self.notation.looks.get(("layers", ""))
+            return pieces.raised(Piece(name), Fence(label, style.marks) if style and style.marks else label).box
         # A size stands in exponents and a function takes primes, so their members go below.
-        return Sub(Fence(name) if isinstance(name, Sub) else name, label)
+        return Sub(Fence(name) if boxes.scripted(name, Sub) else name, label)
 
     def _rational(self, e: sp.Rational) -> Piece:
         top, bottom = Piece(boxes.digits(str(e.p))), Piece(boxes.digits(str(e.q)))
@@ -266,6 +269,7 @@ class _Layout:
         name = getattr(function, "name", "")
         builtin = name in FUNCTIONS and name not in self.notation.declared
         head = _function(name) if builtin else self._name(function)
+        head = Fence(head) if order and boxes.scripted(head, Sup) else head
         primed = row(head, boxes.PRIMES[order]) if order < len(boxes.PRIMES) else Sup(head, Fence(self.box(order)))
         return Piece(row(primed, self._arguments(arguments)))
 

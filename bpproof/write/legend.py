@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Any
 
@@ -19,15 +19,15 @@ from bpproof.write import boxes, formulas
 from bpproof.write.boxes import joined
 from bpproof.write.bp import expressions_of, value_text
 from bpproof.write.layout import Convention, Notation
-from bpproof.write.outline import Code, Inline, Table, Text, listed, phrase
+from bpproof.write.outline import Code, Inline, Reference, Table, Text, listed, phrase
 
 LONGEST_VALUE = 60
 Numbers = Mapping[Statement, str]
 
 
-def symbol_table(derivation: Derivation, notation: Notation, shown: Sequence[Statement], numbers: Numbers) -> Table:
+def symbol_table(model: Model, notation: Notation, shown: Sequence[Statement], numbers: Numbers) -> Table:
     """Neighbours that differ only in their symbols share a row."""
-    clauses = {clause.statement: clause for each in derivation.model.network.clauses.values() for clause in each}
+    clauses = {clause.statement: clause for each in model.network.clauses.values() for clause in each}
     rows = [_row(s, clauses.get(s), notation, numbers) for s in shown if isinstance(s, Introduction)]
     merged = [
         (listed((each[0] for each in group), last=", "), *rest) for rest, group in groupby(rows, key=lambda r: r[1:])
@@ -44,6 +44,8 @@ def _row(s: Introduction, clause: Clause | None, notation: Notation, numbers: Nu
     shape: Text = (joined(boxes.TIMES, sizes),) if axes else ("scalar",) if clause else ()
     ranges = formulas.ranges(set_, loops)
     meaning = _meaning(s, set_, numbers)
+    if described := notation.looks.get(("describe", s.name)):
+        meaning = phrase("{}; {}", described.text, meaning)
     return (set_(symbol),), shape, phrase("{}, for {}", meaning, ranges) if ranges else meaning
 
 
@@ -72,18 +74,22 @@ def _meaning(s: Introduction, set_: formulas.Setter, numbers: Numbers) -> Text:
             return phrase("labels from {}", formulas.run(set_, low, high))
         case statements.Function(body=None, functional=functional):
             return ("any smooth function with a scalar value" if functional else "any smooth function of one number",)
-    return (f"defined in ({numbers[s]})",)
+    return phrase("defined in {}", Reference(numbers[s]))
 
 
-def conventions(derivation: Derivation, notation: Notation, shown: Sequence[Statement]) -> Text:
+def conventions(model: Model, notation: Notation, shown: Sequence[Statement]) -> Text:
     """Only what the document uses is explained."""
     said: list[Inline] = ["Every quantity is a real number."]
-    if any(c.axes and c.statement in shown for each in derivation.model.network.clauses.values() for c in each):
+    if any(c.axes and c.statement in shown for each in model.network.clauses.values() for c in each):
         said = ["An index with no stated range runs over its whole axis, from 1. Vectors are columns,"]
         said.append(" and a function of one number acts on each entry.")
-    for convention, sentence in _sentences():
-        said += [" ", *sentence] if convention in notation.used else []
-    return tuple(said)
+    return (*said, *explained(notation))
+
+
+def explained(notation: Notation, apart_from: Collection[Convention] = ()) -> Text:
+    """A sentence for each mark that it has set."""
+    used = notation.used.difference(apart_from)
+    return tuple(part for convention, sentence in _sentences() if convention in used for part in (" ", *sentence))
 
 
 def _sentences() -> Iterator[tuple[Convention, Text]]:
@@ -127,12 +133,22 @@ def scope(derivation: Derivation, notation: Notation, shown: Sequence[Statement]
         "the given values of {}": [s for s in declarations if s.value is not None],
     }
     covered = [phrase("for " + words, names(group)) for words, group in groups.items() if group]
-    assumed = [f"({numbers[s]})" for s in shown if isinstance(s, statements.Assumption)]
+    assumed = [Reference(numbers[s]) for s in shown if isinstance(s, statements.Assumption)]
     text = phrase("The proof kernel of bpproof has checked every step and every result {}", listed(covered, ", and "))
     text += phrase(", given {}", listed(assumed)) if assumed else ()
     kinks = ", away from the kinks at which a branch changes" if _has_kinks(derivation.model.network, shown) else ""
     text += (f". An equation holds wherever both its sides are defined{kinks}.", *_conditions(derivation, notation))
-    return (*text, " The algorithm puts these results in order; it is not itself a proved statement.")
+    return (*text, " " + _of_the_algorithm(derivation))
+
+
+def _of_the_algorithm(derivation: Derivation) -> str:
+    """Without a recurrence, each line reads only gradients that earlier lines have given their true values."""
+    network = derivation.model.network
+    if not any(network.order.direction[name] for name in network.order.upstream([derivation.of.name])):
+        return "The algorithm evaluates these results in order, each from earlier ones."
+    if derivation.algorithm().proved:
+        return "The kernel has also proved, by induction, that the backward pass computes the true gradients."
+    return "The algorithm puts these results in order; it is not itself a proved statement."
 
 
 def _has_kinks(network: Network, shown: Sequence[Statement]) -> bool:
@@ -154,11 +170,11 @@ def _conditions(derivation: Derivation, notation: Notation) -> Text:
 
 def _condition(condition: str, model: Model, notation: Notation) -> Inline | Text:
     """The kernel states a condition as `.bp` text, or else in words."""
+    from bpproof.read.bp import kinds_in
     from bpproof.read.expressions import Expressions
     from bpproof.read.syntax import Text as Line
 
-    kinds = {statements.Size: "size", statements.Function: "function", statements.Labels: "labels"}
-    declared = {s.name: kinds.get(type(s), "quantity") for s in model.statements if isinstance(s, Introduction)}
+    declared = kinds_in(model)
     line = Line("", 1, f"assume {condition}")
     try:
         tests, loops = line.parse().children

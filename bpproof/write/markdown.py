@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from urllib.parse import quote
 
 from bpproof.write import displays
 from bpproof.write.boxes import Box
@@ -14,10 +15,12 @@ from bpproof.write.outline import (
     Block,
     Code,
     Equations,
+    Figure,
     Formula,
     Heading,
     Outline,
     Paragraph,
+    Reference,
     Result,
     Steps,
     Table,
@@ -29,12 +32,21 @@ REASON = 18.0
 
 
 def render(outline: Outline) -> str:
-    blocks = [f"# {_escaped(outline.title)}", *("\n".join(_block(block)) for block in outline.blocks)]
+    blocks = [f"# {_escaped(outline.title)}"] if outline.title else []
+    blocks += [f"<!-- bpproof: {line} -->" for line in outline.declarations]
+    blocks += ["\n".join(_block(block, outline)) for block in outline.blocks]
     return "\n\n".join(blocks) + "\n"
 
 
-def _block(block: Block) -> Iterator[str]:
+def image_file(outline: Outline, figure: Figure) -> str:
+    """GitHub shows no SVG that stands in the text, so each picture is a file beside it."""
+    return f"{outline.name}-{figure.name}.svg"
+
+
+def _block(block: Block, outline: Outline) -> Iterator[str]:
     match block:
+        case Figure(name, _, caption):
+            yield from [f"![{name}]({quote(image_file(outline, block))})", "", _text(caption)]
         case Heading(text, level):
             yield f"{'#' * (level + 1)} {_text(text)}"
         case Paragraph(text):
@@ -89,7 +101,7 @@ def _tag(tag: str) -> str:
 def _reason(reason: Text) -> str:
     return "".join(
         _in_mathematics(part if isinstance(part, str) else part.text)
-        if isinstance(part, (str, Code))
+        if isinstance(part, (str, Code, Reference))
         else f"{{{_inline(part)}}}"
         for part in reason
     )
@@ -112,6 +124,8 @@ def _text(text: Text) -> str:
     for part in text:
         if isinstance(part, str):
             spelled += _escaped(part)
+        elif isinstance(part, Reference):
+            spelled += part.text
         elif isinstance(part, Code):
             spelled += f"`{printable(part.text).replace('`', '')}`"
         else:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 
 from bpproof.write.boxes import Box
+from bpproof.write.pictures.drawing import Drawing
 
 
 @dataclass(frozen=True)
@@ -15,7 +17,18 @@ class Code:
     text: str
 
 
-Inline = str | Code | Box
+@dataclass(frozen=True)
+class Reference:
+    """To the equation with this number."""
+
+    tag: str
+
+    @property
+    def text(self) -> str:
+        return f"({self.tag})"
+
+
+Inline = str | Code | Reference | Box
 Text = tuple[Inline, ...]
 
 
@@ -100,10 +113,33 @@ class Algorithm:
     phases: tuple[tuple[str, tuple[Instruction, ...]], ...]
 
 
-Block = Heading | Paragraph | Table | Equations | Steps | Result | Algorithm
+@dataclass(frozen=True)
+class Figure:
+    name: str
+    drawing: Drawing
+    caption: Text
+
+
+Block = Heading | Paragraph | Table | Equations | Steps | Result | Algorithm | Figure
 
 
 @dataclass(frozen=True)
 class Outline:
     title: str
     blocks: tuple[Block, ...]
+    labels: Mapping[str, str] = field(default_factory=dict)
+    """For the number of an equation, a name that stays the same when other equations come or go."""
+    declarations: tuple[str, ...] = ()
+    """What a checker cannot read off the page, in the `.bp` language. It travels in comments."""
+    name: str = "derivation"
+    """That of its file. It tells the labels and pictures of one document from those of another."""
+    fragment: bool = False
+    """Whether it is to stand inside another document."""
+
+    def label(self, tag: str) -> str:
+        return f"{plain_label(self.name) if self.fragment else 'eq'}:{self.labels.get(tag) or plain_label(tag)}"
+
+
+def plain_label(name: str) -> str:
+    """In the characters that are safe in a LaTeX label, an HTML anchor and a link."""
+    return re.sub("[^A-Za-z0-9_]", lambda c: "-" if c[0].isascii() else f"u{ord(c[0]):x}", name)

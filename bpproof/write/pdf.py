@@ -11,7 +11,7 @@ from bpproof.model.source import InputError
 
 SECONDS = 120
 INSTALL = (
-    "install TeX Live (`apt install texlive-latex-recommended`), MacTeX or MiKTeX, "
+    "install TeX Live (`apt install texlive-latex-recommended texlive-pictures`), MacTeX or MiKTeX, "
     "or write a `.tex` file and compile it elsewhere"
 )
 

@@ -53,10 +53,15 @@ def matrix_product(left: Piece, right: Piece) -> Piece:
 def gap(left: Box, right: Box) -> Glyph:
     """What stands between two factors. A dot keeps a number from running into what precedes it."""
     start = _first(right)
-    if isinstance(start, Glyph) and (start.latex[:1].isdigit() or start.latex[:1] == "."):
+    if isinstance(start, Glyph) and (start.latex[:1].isdigit() or start.latex[:1] == "." or _is_number(left, start)):
         return boxes.DOT
     plain = isinstance(left, Glyph) and len(left.text) == 1 and isinstance(start, Glyph) and len(start.text) == 1
     return boxes.NEXT if plain else boxes.THIN
+
+
+def _is_number(left: Box, start: Glyph) -> bool:
+    """An indicator's bold 1 would run into a number before it."""
+    return start.text == "𝟙" and isinstance(left, Glyph) and left.text[-1:].isdigit()
 
 
 def applied(operator: Box, operand: Box) -> Box:

@@ -45,11 +45,11 @@ def stages(network: Network, assignments: Sequence[Assignment]) -> Iterator[Stag
     for number, assignment in enumerate(assignments):
         setters.setdefault(name_and_member(assignment.left)[0], []).append(number)
     needs = {n: list(_needs(network, each, assignments, setters)) for n, each in enumerate(assignments)}
-    for group in _in_order({number: [other for other, _ in each] for number, each in needs.items()}):
+    for group in in_order({number: [other for other, _ in each] for number, each in needs.items()}):
         inner = {n: [(other, offset) for other, offset in needs[n] if other in group] for n in group}
         offsets = {offset for each in inner.values() for _, offset in each}
         signs = {None if offset is None else (offset < 0) - (offset > 0) for offset in offsets} - {0}
-        turn = list(_in_order({n: [other for other, offset in each if offset == 0] for n, each in inner.items()}))
+        turn = list(in_order({n: [other for other, offset in each if offset == 0] for n, each in inner.items()}))
         known = len(signs) == 1 and len(turn) == len(group)
         yield Stage([n for each in turn for n in each], bool(offsets), (signs.pop() or 0) if known else 0)
 
@@ -74,7 +74,7 @@ def _needs(
                 yield number, None if gap is None or gap.terms else gap.constant
 
 
-def _in_order(graph: Mapping[int, list[int]]) -> Iterator[list[int]]:
+def in_order(graph: Mapping[int, list[int]]) -> Iterator[list[int]]:
     """The strongly connected components, each after those that it needs, and otherwise lowest first."""
     groups = {min(group): sorted(group) for group in components(graph)}
     leader = {number: first for first, group in groups.items() for number in group}

@@ -13,10 +13,12 @@ from bpproof.write.outline import (
     Block,
     Code,
     Equations,
+    Figure,
     Formula,
     Heading,
     Outline,
     Paragraph,
+    Reference,
     Result,
     Steps,
     Table,
@@ -32,7 +34,7 @@ MARGIN = "    "
 def render(outline: Outline) -> str:
     title = printable(outline.title)
     lines = [title, "═" * min(width(title), WIDTH)]
-    for block in outline.blocks:
+    for block in (block for block in outline.blocks if not isinstance(block, Figure)):
         lines += ["", *_block(block)]
     return "\n".join(line.rstrip() for line in lines)
 
@@ -65,7 +67,7 @@ def _wrapped(text: Text, room: int) -> list[str]:
     """Lines break between words, and not inside mathematics."""
     tokens: list[Token] = []
     for part in text:
-        if isinstance(part, (str, Code)):
+        if isinstance(part, (str, Code, Reference)):
             first, *rest = printable(part if isinstance(part, str) else part.text).split(" ")
             tokens += [Token(first, width(first)), *(Token(" " + word, width(word) + 1, 0) for word in rest)]
         else:
@@ -88,7 +90,7 @@ def _table(rows: Sequence[tuple[Text, ...]]) -> Iterator[str]:
 
 def _side(sign: str, right: Box, room: int) -> list[str]:
     first, *rest = unicode.lines(right, max(room - width(sign), 2 * unicode.INDENT + 20))
-    return [sign + first, *(" " * (width(sign) + unicode.INDENT) + line for line in rest)]
+    return [sign + first, *(" " * (width(sign) + (-2 if line[0] in "=≈" else unicode.INDENT)) + line for line in rest)]
 
 
 def _aligned(formulas: Sequence[Formula], room: int) -> list[list[str]]:

@@ -1,0 +1,79 @@
+"""Verdicts beside typeset claims, as HTML."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from click import unstyle
+
+from bpproof.model.model import Model
+from bpproof.model.source import InputError
+from bpproof.model.statements import Claim
+from bpproof.report import Link, Result
+from bpproof.write import boxes, formulas, html, report
+from bpproof.write.excerpt import excerpt
+from bpproof.write.html import cell, inline, words
+from bpproof.write.layout import Notation
+
+
+def file_html(heading: str, results: Sequence[Result], model: Model | None, source: str = "") -> Iterator[str]:
+    """With no model to typeset a claim from, its place in the source is quoted."""
+    notation, claims = Notation(model), {claim.name: claim for claim in model.claims} if model else {}
+    yield from [f"<h2>{words(heading)}</h2>"] if heading else []
+    for result in results:
+        yield f'<div class="claim {result.verdict}">'
+        line = f' <span class="note">line {result.line}</span>' if result.line else ""
+        yield f'<p><span class="verdict">{result.verdict}</span> <b>{words(result.name)}</b>{line}</p>'
+        if result.name in claims:
+            yield from claim_html(notation, claims[result.name], result.links)
+        elif span := next((link.span for link in result.links if link.span), None):
+            yield _quoted("\n".join(excerpt(span, source)[2:]))
+        yield from _findings(result)
+        yield "</div>"
+
+
+def error_html(error: InputError, source: str = "") -> str:
+    return f'<div class="claim error">{_quoted(report.error_text(error, source))}</div>'
+
+
+def summary_html(results: Sequence[Result], faulty: int = 0) -> str:
+    return f"<p><b>{words(unstyle(report.summary(results, faulty)))}</b></p>"
+
+
+def claim_html(notation: Notation, claim: Claim, links: Sequence[Link] = ()) -> Iterator[str]:
+    """In a chain that is not proved, each link has its own verdict."""
+    sides = [*claim.sides, *([] if claim.rounded is None else [claim.rounded])]
+    set_ = formulas.setter(notation, [*sides, *claim.conditions], claim.loops)
+    verdicts = {link.number: link.verdict for link in links if any(each.verdict != "proved" for each in links)}
+    start, width = html.chain_start(set_(sides[0]))
+    yield from ['<div class="display">', *start]
+    for number, side in enumerate(sides[1:], 1):
+        sign = boxes.ABOUT if number == len(claim.sides) else boxes.EQUALS
+        verdict = verdicts.get(number, "")
+        yield from html.side(sign, set_(side), html.WIDTH - 10 - width, verdict)
+        yield from [cell(f"tag verdict {verdict}", verdict)] if verdict and len(sides) > 2 else []
+    ranges = formulas.ranges(set_, claim.loops)
+    limits = [*([f"for {inline(ranges)}"] if ranges else []), *(f"if {inline(set_(c))}" for c in claim.conditions)]
+    yield from [cell("ranges", ", ".join(limits))] if limits else []
+    yield "</div>"
+
+
+def _findings(result: Result) -> Iterator[str]:
+    if result.verdict == "proved":
+        said = [result.scope, "given " + "; ".join(result.conditions) if result.conditions else ""]
+        said += [result.message] if result.message != "proved" else []
+        yield f'<p class="note">{words("; ".join(filter(None, said)))}</p>'
+        return
+    failures = [link for link in result.links if link.verdict == result.verdict]
+    yield from [] if failures else [f"<p>{words(result.message)}</p>"]
+    for link in failures:
+        which = "" if len(result.links) == 1 else f"Link {link.number}: " if link.number else "The two ends: "
+        yield f"<p>{which}{words(link.message)}</p>"
+        for label in ("sizes", "indices", "functions", "values") if link.counterexample else ():
+            settings = [f"{name} = {value}" for name, value in getattr(link.counterexample, label).items()]
+            yield from [f"<p>{label}: <code>{words(', '.join(settings))}</code></p>"] if settings else []
+        yield from (f"<p><b>help:</b> {words(hint)}</p>" for hint in link.hints)
+
+
+def _quoted(text: str) -> str:
+    return f"<pre>{words(unstyle(text))}</pre>"
