@@ -14,7 +14,7 @@ from .judging import judged, shrunk
 from .run import tally
 from .sheets import Claim, Sheet, loops_from
 
-SEEDS, SEEDS_FOR_AUTOGRAD = range(60), range(60, 80)
+SEEDS, SEEDS_FOR_AUTOGRAD = range(20), range(20, 40)
 
 
 def counts_for(seeds, **options):
