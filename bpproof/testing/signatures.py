@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -16,7 +15,7 @@ from bpproof.testing.subject import Point, Subject
 from bpproof.trace import operations as op
 from bpproof.trace.array import Traced, node_of
 from bpproof.trace.graph import Look, Node, Untraceable
-from bpproof.trace.interception import LIBRARIES, intercepted
+from bpproof.trace.interception import intercepted
 
 FORWARDS = ("forward", "forward_pass", "fprop", "loss", "fn", "__call__")
 BACKWARDS = ("backward", "backward_pass", "bprop", "backprop", "grad", "gradient", "derivative", "prime")
@@ -246,14 +245,8 @@ class NumpyCode(Subject):
 
     @contextmanager
     def _tracing(self, point: Mapping[str, Node], look: Look) -> Iterator[Fill]:
-        owners = [*self._passes(self.layer), self.reference]
-        spaces = [getattr(inspect.unwrap(getattr(each, "func", each)), "__globals__", None) for each in owners]
-        classes = {kind for _, part in trees.walk(self.layer) for kind in type(part).__mro__ if trees.children(part)}
-        spaces += [vars(sys.modules[kind.__module__]) for kind in classes if kind.__module__ in sys.modules]
-        foreign = (*LIBRARIES, *sys.stdlib_module_names)
-        spaces = [each for each in spaces if each and each.get("__name__", "").partition(".")[0] not in foreign]
         try:
-            with intercepted(look, spaces):
+            with intercepted(look, [*self.passes, self.reference, *self.arguments]):
                 yield lambda name, array: Traced(point[name] if name else op.constant(array), array.dtype, look)
         except Untraceable:
             raise

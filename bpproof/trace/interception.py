@@ -5,10 +5,12 @@ from __future__ import annotations
 import builtins
 import math
 import sys
+import sysconfig
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial, reduce, wraps
+from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -19,10 +21,10 @@ from bpproof.trace.array import Traced, is_symbolic, lifted, node_of, symbols_in
 from bpproof.trace.graph import Look, Untraceable
 from bpproof.trace.numpy_functions import FILLS
 
-LIBRARIES = {"bpproof", "numpy", "scipy", "sympy", "torch", "flint", "mpmath"}
-"""Calls from these are left alone."""
+LIBRARIES = {"bpproof", "numpy", "scipy", "sympy", "torch", "flint", "mpmath", "pytest", "_pytest"}
+"""Their code is left alone."""
+_STANDARD = sysconfig.get_path("stdlib")
 _ONE_AT_A_TIME = threading.RLock()
-_ABSENT = object()
 Rule = Callable[..., Any]
 """Takes the original function, `look`, and the arguments."""
 
@@ -70,7 +72,7 @@ def _if_traced(rule: Callable[..., Any]) -> Rule:
 
 def _scalar_function(original: Any, *args: Any) -> Any:
     name = {"pow": "power", "atan": "arctan"}.get(original.__name__, original.__name__)
-    return args[0].like(numpy_rules.UFUNCS[name](*map(node_of, args))) if is_symbolic(args[0]) else original(*args)
+    return Traced(numpy_rules.UFUNCS[name](*map(node_of, args)), float, next(symbols_in(args)).look)
 
 
 def _extreme(original: Any, *args: Any, **options: Any) -> Any:
@@ -84,7 +86,7 @@ def _vectorize(original: Any, look: Look, function: Any, *rest: Any, **options: 
     def call(*args: Any) -> Any:
         if next(symbols_in(args), None) is None:
             return original(function, *rest, **options)(*args)
-        if getattr(function, "__wrapped__", function) is _ERF:
+        if getattr(function, "__wrapped__", function) is math.erf:
             return function(*args)
         arrays = np.broadcast_arrays(*args)
         return lifted([function(*each) for each in zip(*map(np.ravel, arrays), strict=True)], look).reshape(
@@ -94,7 +96,6 @@ def _vectorize(original: Any, look: Look, function: Any, *rest: Any, **options: 
     return call
 
 
-_ERF = math.erf
 INTERCEPTED: dict[str, dict[str, Rule]] = {
     "numpy": {
         **dict.fromkeys([*FILLS, *(f"{name}_like" for name in (*FILLS, "full")), "eye", "identity"], _made),
@@ -115,6 +116,12 @@ class _LikeFloat(type):
     def __instancecheck__(cls, value: Any) -> bool:
         return isinstance(value, float)
 
+    def __eq__(cls, other: Any) -> bool:
+        return other is cls or other is float
+
+    def __hash__(cls) -> int:
+        return hash(float)
+
     def __call__(cls, value: Any = 0.0) -> Any:
         return value.astype(float).reshape(()) if is_symbolic(value) else float(value)
 
@@ -125,50 +132,99 @@ class _Float(float, metaclass=_LikeFloat):
     dtype = np.dtype(float)
 
 
-def _wrapped(original: Any, rule: Rule, look: Look) -> Any:
-    thread = threading.get_ident()
+class _Replacements:
+    def __init__(self, look: Look) -> None:
+        self.active, self.look, self.thread = True, look, threading.get_ident()
+        self.functions = {id(float): _Float, **{id(f): self._wrapped(f, _if_traced(_extreme)) for f in (max, min)}}
+        for module, rules in INTERCEPTED.items():
+            for name, rule in rules.items() if module in sys.modules else ():
+                original = getattr(sys.modules[module], name)
+                self.functions[id(original)] = self._wrapped(original, rule)
 
-    @wraps(original, updated=())
-    def call(*args: Any, **options: Any) -> Any:
-        caller = sys._getframe(1).f_globals.get("__name__", "").partition(".")[0]
-        ours = call.active and threading.get_ident() == thread and (caller not in LIBRARIES or original is _ERF)  # type: ignore[attr-defined]
-        return rule(original, look, *args, **options) if ours else original(*args, **options)
+    def _wrapped(self, original: Any, rule: Rule) -> Any:
+        @wraps(original, updated=())
+        def call(*args: Any, **options: Any) -> Any:
+            ours = self.active and threading.get_ident() == self.thread
+            return rule(original, self.look, *args, **options) if ours else original(*args, **options)
 
-    call.active = True  # type: ignore[attr-defined]
-    return call
+        return call
+
+    def __call__(self, value: Any) -> Any:
+        is_module = isinstance(value, ModuleType) and "__proxy__" not in vars(value)
+        if is_module and value.__name__.partition(".")[0] in ("numpy", "scipy", "math"):
+            proxy = ModuleType(value.__name__)
+            vars(proxy).update(__proxy__=True, __getattr__=lambda name: self(getattr(value, name)))
+            return proxy
+        return self.functions.get(id(value), value)
+
+
+def _names(code: CodeType) -> set[str]:
+    return {*code.co_names}.union(*[_names(inner) for inner in code.co_consts if isinstance(inner, CodeType)])
+
+
+def _is_the_users(module: Any) -> bool:
+    package = str(module).partition(".")[0]
+    found = getattr(sys.modules.get(package), "__file__", None) or ""
+    return package not in LIBRARIES and not (
+        package in sys.stdlib_module_names and (not found or found.startswith(_STANDARD))
+    )
+
+
+def _functions(roots: Iterable[Any]) -> Iterator[FunctionType]:
+    """The user's functions that these may call, going by the names in their code."""
+    seen, pending = dict[int, Any](), list(roots)
+    while pending:
+        value = pending.pop()
+        if id(value) in seen or is_symbolic(value):
+            continue
+        seen[id(value)] = value
+        if isinstance(value, FunctionType):
+            near = [cell.cell_contents for cell in _cells(value)]
+            if _is_the_users(value.__globals__.get("__name__")):
+                yield value
+                names = _names(value.__code__)
+                near += [value.__globals__.get(name) for name in names]
+                modules = [each for each in near if isinstance(each, ModuleType) and _is_the_users(each.__name__)]
+                near += [vars(module).get(name) for module in modules for name in names]
+            pending += near
+        elif isinstance(value, type):
+            pending += [
+                part for kind in value.__mro__ if _is_the_users(kind.__module__) for part in vars(kind).values()
+            ]
+        elif isinstance(value, (MethodType, staticmethod, classmethod, partial, property)):
+            pending += [getattr(value, name, None) for name in ("__func__", "__self__", "func", "fget")]
+        elif _is_the_users(type(value).__module__):
+            pending += [type(value), *getattr(value, "__dict__", {}).values()]
+        elif type(value) in (list, tuple, dict) and len(value) < 1000:
+            pending += value.values() if isinstance(value, dict) else value
+
+
+def _cells(function: FunctionType) -> Iterator[CellType]:
+    for cell in function.__closure__ or ():
+        with suppress(ValueError):  # an empty cell
+            _ = cell.cell_contents
+            yield cell
 
 
 @contextmanager
-def intercepted(look: Look, namespaces: Iterable[dict[str, Any]] = ()) -> Iterator[None]:
-    """`namespaces` are the globals of the traced code, which may hold these functions under their own names."""
-    changes: list[tuple[dict[str, Any], str, Any]] = []
-    wrappers: dict[int, Any] = {}
+def intercepted(look: Look, roots: Iterable[Any]) -> Iterator[None]:
+    """`roots` are the functions and objects to be traced.
 
-    def put(namespace: dict[str, Any], name: str, value: Any) -> None:
-        changes.append((namespace, name, namespace.get(name, _ABSENT)))
-        namespace[name] = value
-
-    with _ONE_AT_A_TIME:
-        try:
-            for module, rules in INTERCEPTED.items():
-                for name, rule in rules.items() if module in sys.modules else ():
-                    original = getattr(sys.modules[module], name)
-                    wrappers[id(original)] = _wrapped(original, rule, look)
-                    put(vars(sys.modules[module]), name, wrappers[id(original)])
-            extremes = {f.__name__: partial(_if_traced(_extreme), f, look) for f in (max, min)}
-            for namespace in namespaces:
-                for name, value in [*namespace.items()]:
-                    if id(value) in wrappers:
-                        put(namespace, name, wrappers[id(value)])
-                for name, value in {"float": _Float, **extremes}.items():
-                    if name not in namespace:
-                        put(namespace, name, value)
-            yield
-        finally:
-            for wrapper in wrappers.values():  # a module that was imported meanwhile may have kept one
-                wrapper.active = False
-            for namespace, name, value in reversed(changes):
-                if value is _ABSENT:
-                    namespace.pop(name, None)
-                else:
-                    namespace[name] = value
+    Only the names that their code reads are rebound. NumPy itself must stay as it is, since compiled code that calls
+    `np.empty` writes to the result unchecked.
+    """
+    replace = _Replacements(look)
+    with _ONE_AT_A_TIME, ExitStack() as undo:
+        undo.callback(setattr, replace, "active", False)
+        for function in list(_functions(roots)):
+            space = function.__globals__
+            for name in _names(function.__code__):
+                old = space.get(name, vars(builtins).get(name))
+                if (new := replace(old)) is not old:
+                    undo.callback(space.__setitem__, name, old) if name in space else undo.callback(space.pop, name)
+                    space[name] = new
+            for cell in _cells(function):
+                if (new := replace(old := cell.cell_contents)) is not old:
+                    undo.callback(setattr, cell, "cell_contents", old)
+                    cell.cell_contents = new
+        yield
