@@ -102,7 +102,7 @@ class Judge:
         if isinstance(witness, search.NoWitness):
             return Link(None, "unknown", f"the claim may be about nothing: {witness.reason}")
         if isinstance(witness, Counterexample) or (
-            proof.on_ties and search.counterexample(self.network, identity, False)
+            proof.on_ties and search.counterexample(self.network, identity, True)
         ):
             self.prover.theorems.clear()
             return Link(

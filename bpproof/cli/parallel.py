@@ -30,8 +30,12 @@ def check_all(files: Sequence[str], options: Options) -> Generator[Checked]:
             except BrokenExecutor as error:
                 yield Checked(file, error=as_input_error(error, file))
     finally:
-        for child in multiprocessing.active_children():
+        children = multiprocessing.active_children()
+        for child in children:
             child.terminate()
+        for child in children:  # one may miss the signal, and then wait for ever on a lock that another held
+            child.join(1)
+            child.kill()
         pool.shutdown()
 
 

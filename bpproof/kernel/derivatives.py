@@ -56,6 +56,8 @@ class Differentiation:
             return add([self._through_argument(context, atom, position) for position in range(1, len(atom.args))])
         if kind in ("inverse", "det"):
             return self._of_matrix_function(context, atom)
+        if kind == "adjugate":
+            raise Unsupported("the second derivative of a determinant that may be 0")
         if kind == "chain":
             low, high = atom.indices[:2]
             return matrices.summed(context, [low], [high], lambda inner, k: matrices.around(inner, atom, k[0], self))
@@ -98,12 +100,12 @@ class Differentiation:
         return self._through_array(context, atom.args[position], slope)
 
     def _of_matrix_function(self, context: Context, atom: Atom) -> Poly:
-        """d inv(A) = -inv(A) dA inv(A), and d det(A) = det(A) trace(inv(A) dA)."""
+        """d inv(A) = -inv(A) dA inv(A), and d det(A) = trace(adj(A) dA)."""
         (matrix,) = atom.args
 
         def weight(inner: Context, at: tuple[Linear, ...]) -> Poly:
             if atom.kind == "det":
-                return atom.poly * matrices.inverse(inner, matrix, at[1], at[0])
+                return matrices.adjugate(inner, matrix, at[1], at[0])
             i, j = atom.indices
             return -(matrices.inverse(inner, matrix, i, at[0]) * matrices.inverse(inner, matrix, at[1], j))
 

@@ -6,8 +6,8 @@ not move where it is 0, as in `max(x[i], x[i])`. If there are others, they must 
 
 * One kink, on the variable itself. Every tie then takes the branch of the same side, so the formula gives a one-sided
   derivative. Two kinks could cancel, as in `relu(a) - relu(-a)`.
-* Layers `W @ a`, each with weights that stand nowhere else. Such a layer ties only where `a` is 0, and kinks with
-  unrelated weights cancel only on a set of measure zero.
+* ReLUs of layers `W @ a`, each with weights that stand nowhere else. Such a layer ties only where `a` is 0, and kinks
+  with unrelated weights cancel only on a set of measure zero.
 """
 
 from __future__ import annotations
@@ -142,8 +142,10 @@ def _is_affine(term: terms.Term, t: terms.Parameter) -> bool:
 
 
 def _are_layers(theory: Theory, derivative: Differentiation, kinks: Sequence[Kink]) -> bool:
-    if isinstance(derivative, terms.Call):
-        return False
+    if isinstance(derivative, terms.Call) or not all(isinstance(kink.site, terms.Larger) for kink in kinks):
+        return False  # a `where` sees only the signs of the weights, and those agree on a set of positive measure
+    if theory.network.differentiates([derivative.body]):
+        return False  # a derivative reads the weights a second time
     weights = [_weights_of(theory, kink, derivative.variable.name) for kink in kinks]
     formulas = theory.network.formulas([derivative.body])
     read = [part.name for formula in formulas for part in formula.walk() if isinstance(part, terms.Ref)]

@@ -37,8 +37,6 @@ class Need:
     poly: Poly
     signs: Signs
     sure: bool
-    for_slope: bool = False
-    """Whether only its derivative needs this."""
 
 
 @dataclass(frozen=True)
@@ -266,10 +264,7 @@ class Lowering:
         return matrices.inverse(context, matrix, *self.subscripts(context, None, (term.row, term.column)))
 
     def _det(self, context: Context, term: terms.Det) -> Poly:
-        value = matrices.determinant(context, self(context, term.matrix))
-        if self.notes is not None:
-            self.notes.needs.append(Need(context, value, NONZERO, sure=False, for_slope=True))
-        return value
+        return matrices.determinant(context, self(context, term.matrix))
 
     # Derivatives
 

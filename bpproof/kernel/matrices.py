@@ -71,6 +71,14 @@ def determinant(context: Context, matrix: Poly) -> Poly:
     return Atom("det", None, (), (_upright(context, matrix)[0],)).poly
 
 
+def adjugate(context: Context, matrix: Poly, i: Linear, j: Linear) -> Poly:
+    """It exists for every matrix, and is `det * inv` for one that is almost never singular."""
+    det = determinant(context, matrix)
+    if 0 not in context.signs(det) or context.generic(det):
+        return det * inverse(context, matrix, i, j)
+    return Atom("adjugate", None, (i, j), (matrix,)).poly
+
+
 Factors = Callable[[Context, Linear], Poly]
 """The array that stands at one place in a product."""
 

@@ -75,6 +75,7 @@ class Atom:
     | sum         |                |                   | a monomial      | over all integers; brackets bound it   |
     | array       |                | shape             | P               | a whole tensor                         |
     | inverse, det|                | row, column       | array           |                                        |
+    | adjugate    |                | row, column       | array           |                                        |
     | chain       | direction      | low, high, i, j   | array           | an entry of a product of matrices      |
 
     A sum, an array and a chain bind indices, which are named by the atom's height.

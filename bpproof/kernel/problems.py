@@ -14,6 +14,7 @@ from bpproof.kernel.kinks import ties
 from bpproof.kernel.laws import Equation, generalised
 from bpproof.kernel.lowering import Kink, Need, Notes, unwrapped
 from bpproof.kernel.polynomials import Poly, Unsupported, add, multiply
+from bpproof.kernel.sums import shadow
 from bpproof.kernel.theory import Theory
 from bpproof.model import terms
 from bpproof.model.integers import Unknown
@@ -98,9 +99,10 @@ class Problem:
             context = need.context
             poly = unwrapped(context, unwrapped(context, need.poly, "signed"), "square")
             opened = self.context.fresh(context.depth)[1]
-            yield from (
-                generalised(opened, context.facts.rows, p, need.signs) for p in self.theory.variants(context, poly)
-            )
+            # An index that the need does not mention only has to have some value.
+            rows = shadow([index for index in opened if index not in poly.free], context.facts.rows)
+            for variant in self.theory.variants(context, poly) if rows is not None else ():
+                yield generalised([index for index in opened if index in poly.free], rows or (), variant, need.signs)
 
     def _exposed(self) -> Poly:
         """The difference, with names that only stand for a derivative replaced by it."""
@@ -114,12 +116,6 @@ class Problem:
         """The identity for all indices but the fixed ones."""
         ranges = self.identity.ranges
         return generalised([i for i in indices_of(ranges) if i not in fixed], rows_of(ranges), self._exposed(), NULL)
-
-    def _is_regular(self, need: Need) -> bool:
-        """The rule for the slope of a determinant uses the inverse, though the slope exists without one."""
-        context = self.context.under(need.context.facts.rows).fresh(need.context.depth)[0]
-        in_domain = replace(context, laws=(*context.laws, *self._domain()), memo={})
-        return need.context.generic(need.poly) or 0 not in in_domain.signs(need.poly)
 
     def theorem(self, goal: Goal) -> Theorem:
         return self._theorem(goal, self)
@@ -135,8 +131,6 @@ class Problem:
             lemma = Equation(self.law(), "lemma", self.name, self.unsure)
         kinks = ties(theory, self.sides, self.notes, one_point=not self.identity.ranges)
         slopes = bool(needs) and theory.network.differentiates(self.sides)
-        if slopes and not all(self._is_regular(need) for need in needs if need.for_slope):
-            raise Unsupported("the derivative of a determinant is taken, and the matrix may be singular")
         return Theorem(theory, goal.steps, tuple(needs), tuple(kinks), lemma, slopes)
 
 

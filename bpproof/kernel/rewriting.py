@@ -112,5 +112,6 @@ _CONSTRUCTORS: dict[str, Callable[..., Poly]] = {
     "log": lambda context, _, poly: powers.log(context, poly),
     "apply": powers.apply,
     "inverse": lambda context, _, matrix, i, j: matrices.inverse(context, matrix, i, j),
+    "adjugate": lambda context, _, matrix, i, j: matrices.adjugate(context, matrix, i, j),
     "det": lambda context, _, matrix: matrices.determinant(context, matrix),
 }

@@ -11,7 +11,7 @@ from typing import Any, Protocol
 
 from bpproof.kernel.context import ANY, NONNEGATIVE, NONZERO, NULL, POSITIVE, Context, Law, Signs
 from bpproof.kernel.factors import leading
-from bpproof.kernel.guards import as_integer
+from bpproof.kernel.guards import as_integer, rows_of
 from bpproof.kernel.laws import instance, matches
 from bpproof.kernel.polynomials import GUARDS, ONE, Atom, Monomial, Poly, Rational, constant, spend
 from bpproof.kernel.sums import shadow, within
@@ -103,7 +103,7 @@ def _of_atom(context: Context, atom: Atom) -> Signs:
         return POSITIVE if row.bounds[0] >= 0 else context.signs(atom.args[0]) if row.increasing and row.parity else ANY
     if kind == "sum":
         inner, indices, ranges, body = within(context, atom)
-        each, rows = inner.signs(body), shadow(indices, ranges.atoms)
+        each, rows = inner.signs(body), shadow(indices, rows_of(ranges.atoms))
         has_a_term = rows is not None and all(map(context.facts.entails, rows))
         return _plus(each, each | NULL) | (frozenset() if has_a_term else NULL)
     return ANY

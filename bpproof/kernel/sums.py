@@ -283,7 +283,7 @@ def _separated(context: Context, indices: Indices, ranges: Monomial, factors: Mo
     parts = _components(indices, inside)
     guard = ONE
     if any(context.theory.partial(*factor) for factor in factors) and (len(parts) > 1 or outside):
-        rows = None if any(a.protects and a.kind != "ge" for a, _ in inside) else shadow(indices, dict(ranges))
+        rows = None if any(a.protects and a.kind != "ge" for a, _ in inside) else shadow(indices, rows_of(dict(ranges)))
         if rows is None:
             outside, more = split(outside, lambda atom: atom.kind in BRACKETS)
             parts = [(list(indices), [*inside, *more])]
@@ -305,9 +305,9 @@ def _components(indices: Indices, factors: Sequence[Factor]) -> list[tuple[list[
     return parts
 
 
-def shadow(indices: Indices, ranges: Iterable[Atom]) -> list[Linear] | None:
+def shadow(indices: Iterable[Unknown], ranges: Iterable[Linear]) -> list[Linear] | None:
     """Rows that hold exactly where the range is not empty. Elimination is exact while the coefficients are 1 or -1."""
-    rows, left = rows_of(ranges), list(indices)
+    rows, left = list(ranges), list(indices)
     while left:
         index = next((i for i in left if all(i not in n.free or n.solve(i) is not None for n in rows)), None)
         if index is None:

@@ -51,7 +51,7 @@ class Theory:
     def _laws(self, hypothesis: Hypothesis) -> Iterator[Law]:
         test, *others = hypothesis.tests
         parts = [part for formula in self.network.formulas([test]) for part in formula.walk()]
-        if self.network.differentiates([test]) and any(terms.is_kink(p) or isinstance(p, terms.Det) for p in parts):
+        if self.network.differentiates([test]) and any(map(terms.is_kink, parts)):
             return  # the formula for such a derivative may be wrong at a tie, and only claims are checked for that
         if isinstance(test, terms.ValueTest) and not others:
             rows = rows_of(hypothesis.ranges)

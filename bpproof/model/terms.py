@@ -272,7 +272,7 @@ def _fields(term: Term) -> Iterator[object]:
 def may_be_undefined(term: Term) -> bool:
     """Whether it holds an operation that is not defined for all reals, whatever that is applied to."""
     return any(
-        isinstance(part, (Inverse, Det))
+        isinstance(part, Inverse)
         or (isinstance(part, Apply) and FUNCTIONS[part.function].domain != "all")
         or (isinstance(part, Power) and not _is_natural(part.exponent))
         for part in term.walk()

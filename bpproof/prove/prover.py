@@ -76,7 +76,7 @@ class Prover:
         return outcome
 
     def attempt(self, identity: Identity, name: str, effort: Effort, plain: bool = False) -> Proof | NoProof:
-        """One round of searches. A `plain` one does without induction and the conditions for being defined."""
+        """One round of searches. A `plain` one does without induction."""
         return self._guarded(effort, lambda: self._search(self._problem(identity, name), effort, plain))
 
     def together(self, identities: Sequence[tuple[Identity, str]], effort: Effort) -> Proof | NoProof:
@@ -137,10 +137,10 @@ class Prover:
         yield lambda: search(problem.goal(self.theorems))
         if self.theorems and effort is not Effort.GLANCE:  # lemmas can also hurt
             yield lambda: search(problem.goal())
+        if problem.unsure != frozenset() and effort is not Effort.GLANCE:
+            yield lambda: search(problem.goal(in_domain=True))
         if plain:
             return
-        if problem.unsure != frozenset():
-            yield lambda: search(problem.goal(in_domain=True))
         yield from (partial(by_induction, *each, (), short.step_first) for each in inductions)
         if problem.unsure == frozenset():
             yield from (partial(by_induction, *each, (), partial(_by_difference, short, *each)) for each in inductions)
@@ -164,12 +164,12 @@ class Prover:
 
 
 def _conditions(theorem: Theorem, read: Readback) -> list[str]:
-    """A root is differentiable only where its base is positive, and a determinant's slope needs the inverse."""
+    """A root is differentiable only where its base is positive."""
     differentiated = theorem.differentiates
     allowed: dict[str, Signs] = {}
     for need in theorem.needs:
         signs = POSITIVE if differentiated and need.signs == NONNEGATIVE else need.signs
-        if not need.context.signs(need.poly) <= signs and (differentiated or not need.for_slope):
+        if not need.context.signs(need.poly) <= signs:
             side = text(read(need.poly))
             allowed[side] = allowed.get(side, ANY) & signs
     return [f"{side} {_RELATIONS.get(signs, '= 0')}" for side, signs in allowed.items()]

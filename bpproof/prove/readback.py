@@ -103,6 +103,8 @@ class Readback:
             return nodes.Det(args[0].args[0] if isinstance(args[0], nodes.Transpose) else args[0])
         if kind == "inverse":
             return nodes.Entry(nodes.Inverse(*args), *indices)
+        if kind == "adjugate":
+            return nodes.Entry(nodes.Call(sp.Symbol("adj"), 0, *args), *indices)
         if kind == "slot":
             return (
                 nodes.Entry(nodes.Named(f"argument{atom.name}"), *indices)
