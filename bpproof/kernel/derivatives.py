@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 
 from bpproof.kernel import matrices
 from bpproof.kernel.context import Context
-from bpproof.kernel.guards import whole
+from bpproof.kernel.guards import at_least_zero, whole
 from bpproof.kernel.polynomials import GUARDS, ZERO, Atom, Poly, Unsupported, add, product
-from bpproof.kernel.powers import power
+from bpproof.kernel.powers import integer_power, power
 from bpproof.kernel.sums import total, within
 from bpproof.model.integers import Linear
 
@@ -74,6 +74,10 @@ class Differentiation:
             return power(context, argument, -1)
         if kind == "power":
             return whole(atom.indices[0]) * atom.poly * power(context, argument, -1)
+        if kind == "raised":
+            (n,) = atom.indices
+            sides = [(row, at_least_zero(context, row)) for row in (n - 1, -n - 1)]
+            return whole(n) * add([g * integer_power(context.under([row]), argument, n - 1) for row, g in sides if g])
         if kind == "apply":
             return self.slope_of(context, atom.name, argument)
         if kind == "generic":

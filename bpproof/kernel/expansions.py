@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 from bpproof.kernel import matrices
 from bpproof.kernel.binders import opened, subscripts
 from bpproof.kernel.context import NULL, Context, Law, variables
-from bpproof.kernel.guards import at_least_zero, is_zero, rows_of
+from bpproof.kernel.guards import at_least_zero, given, is_zero, rows_of
+from bpproof.kernel.laws import instance, matches
 from bpproof.kernel.linear_algebra import simpler_determinant, simpler_inverse, simpler_product
 from bpproof.kernel.lowering import column
-from bpproof.kernel.polynomials import ONE, Atom, Poly, Rational, add, magnitude
+from bpproof.kernel.polynomials import ONE, ZERO, Atom, Poly, Rational, add, magnitude
 from bpproof.kernel.powers import apply, power
 from bpproof.kernel.sums import total, within
 from bpproof.model.functions import FUNCTIONS
@@ -57,6 +59,41 @@ def _short_sum(context: Context, atom: Atom) -> Poly | None:
     return None
 
 
+def _from_one(context: Context, atom: Atom) -> Poly | None:
+    """A sum from `low` is the sum from 1 less the terms before `low`, if those are defined too."""
+    inner, indices, ranges, body = within(context, atom)
+    for guard, k in ((guard, k) for guard in ranges.atoms for k in indices):
+        own = [n for n in rows_of(ranges.atoms) if k in n.free]
+        low, width = guard.indices[0].solve(k), sum(own[1:], own[0]) if own else None
+        if len(own) != 2 or not low or not width or guard.indices[0].coefficient(k) != 1 or not low.free - {*indices}:
+            continue
+        is_inside = context.facts.entails(low - 1) and context.facts.entails(width + 1)
+        if is_inside and not (
+            context.partial(body) or body.tags & {"branch", "slope"} or (low.free | width.free) & {*indices}
+        ):
+            outer = context.including(indices)
+            start = at_least_zero(outer, k.linear - 1) * (ONE - at_least_zero(outer, low - k.linear - 1))
+            return total(context, indices, given(ranges, guard, True) * start * body)
+    return None
+
+
+def two_valued(law: Law, context: Context, guard: Atom) -> Poly | None:
+    """If the law is `m^2 = m`, then a guard g(m) is the line through g(0) and g(1)."""
+    m = law.poly.atoms[0].poly if len(law.poly.atoms) == 1 else ZERO
+    if guard.protects or law.poly not in (m * m - m, m - m * m) or not m:
+        return None
+    for values in matches(context, law, m, guard.args[0]):
+        entry = instance(context, m, values).atom
+        if entry and entry in guard.args[0].atoms:
+            at_0, at_1 = (context.replace(guard.poly, "entry", partial(_set, entry, value)) for value in (ZERO, ONE))
+            return at_0 + (at_1 - at_0) * entry.poly if not context.partial(guard.poly) else None
+    return None
+
+
+def _set(entry: Atom, value: Poly, context: Context, atom: Atom, e: Rational) -> Poly | None:
+    return power(context, value, e) if atom is entry else None
+
+
 def without_an_end(chosen: Callable[[Atom, Linear], bool], context: Context, atom: Atom) -> Poly | None:
     """`n >= 0` is `n = 0` or `n >= 1`, so the terms at one end of a sum can be written apart."""
     inner, indices = context.fresh(atom.binds)
@@ -101,6 +138,7 @@ EXPANSIONS: dict[str, tuple[str, Expansion]] = {
     "functions": ("apply", _meaning),
     "addition formulas": ("apply", _addition_formula),
     "short sums": ("sum", _short_sum),
+    "sums from 1": ("sum", _from_one),
     "geometric sums": ("sum", _geometric),
     "determinants": ("det", simpler_determinant),
     "inverses": ("inverse", simpler_inverse),

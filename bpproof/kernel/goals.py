@@ -11,7 +11,15 @@ from bpproof.kernel import matrices
 from bpproof.kernel.binders import is_bound
 from bpproof.kernel.context import NULL, Context, Rule
 from bpproof.kernel.definitions import Choice, ends
-from bpproof.kernel.expansions import EXPANSIONS, Expansion, by_residues, inverse_laws, pythagoras, without_an_end
+from bpproof.kernel.expansions import (
+    EXPANSIONS,
+    Expansion,
+    by_residues,
+    inverse_laws,
+    pythagoras,
+    two_valued,
+    without_an_end,
+)
 from bpproof.kernel.factors import cleared
 from bpproof.kernel.gathering import divided, gathered
 from bpproof.kernel.guards import brackets, cases, decided
@@ -142,6 +150,15 @@ class Goal:
         nothing = brackets(self.context, rows) * instance(self.context.under(rows), equation.law.poly, at)
         others = tuple([other for other in self.equations if other is not equation])
         return replace(self._becomes(self.poly - nothing, Step("equation", equation)), equations=others)
+
+    def with_masks(self) -> Goal:
+        """Use that an entry is 0 or 1, where that is assumed."""
+        goal = self
+        for equation, kind in (
+            (e, kind) for e in self.equations if e.source == "assumption" for kind in ("pos", "zero")
+        ):
+            goal = goal._expanded(kind, partial(two_valued, equation.law), Step("equation", equation))
+        return goal
 
     def with_inverses(self) -> Goal:
         """Add `A @ inv(A) = I` and its mirror image, for each matrix that the goal inverts."""

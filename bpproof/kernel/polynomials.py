@@ -63,6 +63,7 @@ class Atom:
     | pos, zero   | protective?    |                   | P               | 1 if P > 0 (P = 0), else 0             |
     | base        |                |                   | P               | P; its exponent is below 1             |
     | power       |                | n                 | P               | P^n, where P is not 0                  |
+    | raised      |                | n                 | P               | P^n, where P may be 0                  |
     | exp, log    |                |                   | P               |                                        |
     | apply       | function       |                   | P               | a row of the table                     |
     | generic     | (name, order)  | member            | P               | an arbitrary function                  |

@@ -9,7 +9,7 @@ from sympy import factorint
 
 from bpproof.kernel.context import NEGATIVE, NONNEGATIVE, POSITIVE, Context, remembered
 from bpproof.kernel.factors import factored, leading, repeated
-from bpproof.kernel.guards import sign_of, whole
+from bpproof.kernel.guards import is_zero, sign_of, whole
 from bpproof.kernel.polynomials import (
     GUARDS,
     ONE,
@@ -17,7 +17,6 @@ from bpproof.kernel.polynomials import (
     Atom,
     Poly,
     Rational,
-    Unsupported,
     add,
     constant,
     magnitude,
@@ -134,7 +133,7 @@ def integer_power(context: Context, base: Poly, n: Linear) -> Poly:
     if context.signs(base) == POSITIVE:
         return exp(context, whole(n) * log(context, base))
     if not context.generic(base):
-        raise Unsupported("a power with a symbolic exponent, of a base that may be 0")
+        return Atom("raised", None, (n,), (base,)).poly if base else is_zero(context, n)
     c, factors = factored(base)
     if any(k.denominator != 1 for _, k in factors):
         factors, c = [(base, 1)], 1

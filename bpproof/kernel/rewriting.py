@@ -108,6 +108,7 @@ _CONSTRUCTORS: dict[str, Callable[..., Poly]] = {
     "zero": lambda context, protective, poly: guards.sign_of(context, poly, protective).zero,
     "base": lambda context, _, poly: poly,
     "power": lambda context, _, base, n: powers.integer_power(context, base, n),
+    "raised": lambda context, _, base, n: powers.integer_power(context, base, n),
     "exp": lambda context, _, poly: powers.exp(context, poly),
     "log": lambda context, _, poly: powers.log(context, poly),
     "apply": powers.apply,

@@ -119,7 +119,9 @@ class Theory:
             return True
         if atom.kind in ("entry", "place"):
             return bool(self.unsure(atom.name))
-        if atom.kind in ("inverse", "power") or (atom.kind == "log" and context.signs(atom.args[0]) != POSITIVE):
+        if atom.kind in ("inverse", "power", "raised") or (
+            atom.kind == "log" and context.signs(atom.args[0]) != POSITIVE
+        ):
             return True
         return any(map(context.partial, [opened(atom, context.fresh(atom.binds)[1])] if atom.binds else atom.args))
 

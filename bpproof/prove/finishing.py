@@ -48,6 +48,12 @@ def _with_inverses(goal: Goal) -> Goal:
     return settled(goal.with_inverses()) if "inverse" in goal.poly.tags else goal
 
 
+def _for_assumptions(goal: Goal) -> Goal:
+    """Bring out the whole sums and the plain masks that assumptions speak of."""
+    is_assumed = any(equation.source == "assumption" for equation in goal.equations)
+    return _repeated(Goal.with_masks, _expand("sums from 1"))(goal) if is_assumed else goal
+
+
 def _given_values(goal: Goal) -> Goal:
     for name, clauses in goal.theory.network.clauses.items():
         if f"${name}" in goal.poly.tags and any(clause.value is not None for clause in clauses):
@@ -108,6 +114,7 @@ with_products_aligned = _repeated(_aligned_once)
 _functions = _repeated(_expand("functions"), _expand("addition formulas"), Goal.without_sines)
 _MOVES: tuple[Tactic, ...] = (
     _with_inverses,
+    _for_assumptions,
     _functions,
     _repeated(_expand("determinants"), _expand("inverses"), _expand("products"), _aligned_once),
     _with_inverses,

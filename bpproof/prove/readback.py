@@ -92,7 +92,7 @@ class Readback:
             return [*args, *indices][0]
         if kind in ("pi", "prime"):
             return sp.pi if kind == "pi" else sp.Integer(atom.name)
-        if kind in ("square", "power"):
+        if kind in ("square", "power", "raised"):
             return sp.Pow(args[0], indices[0] if indices else 2, evaluate=False)
         if kind in ("exp", "log", "apply"):
             return FUNCTIONS[atom.name or kind].sympy(args[0], evaluate=False)
