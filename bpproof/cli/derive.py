@@ -59,9 +59,7 @@ def _derived(file: str | None, of: str | None, wrt: tuple[str, ...], **built_in:
 
 
 @click.command(short_help="Find and prove the gradients of a model, step by step.")
-@click.option(
-    "-o", "--output", type=click.Path(dir_okay=False), help="Write a .tex, .pdf, .md, .html, .bp or .py file."
-)
+@click.option("-o", "--output", type=click.Path(dir_okay=False), help="Write .tex, .pdf, .md, .html, .bp or .py.")
 @_model_options
 @click.option(
     "--detail",
@@ -91,10 +89,10 @@ def derive(output: str | None, detail: str, pictures: bool, weight: str | None, 
         return
     figures = []
     for picture in PICTURES if pictures or weight else ():
-        from bpproof.write.pictures.figures import figure
+        from bpproof.write.pictures.figures import figure, for_a_page
 
         try:
-            figures.append(figure(derivation, picture, weight))
+            figures.append(for_a_page(figure(derivation, picture, weight)))
         except InputError as error:
             if weight and picture == "paths":
                 raise

@@ -23,7 +23,7 @@ from bpproof.write.entries import Entries, reference, symbol
 from bpproof.write.layout import Notation
 from bpproof.write.numerals import Numeral, Numerals
 from bpproof.write.outline import Block, Equations, Formula, Heading, Outline, Paragraph, Text, listed, phrase
-from bpproof.write.pictures.figures import figure
+from bpproof.write.pictures.figures import figure, for_a_page
 from bpproof.write.pictures.placing import depths
 from bpproof.write.reading import name_and_member
 from bpproof.write.schedule import in_order
@@ -77,7 +77,7 @@ class _Example:
         of = self.notation(self.derivation.of)
         blocks: list[Block] = [Heading(("The network",)), *self._given()]
         with suppress(InputError):  # the picture is an ornament, and the calculation is whole without it
-            blocks.append(figure(self.derivation, "network"))
+            blocks.append(for_a_page(figure(self.derivation, "network")))
         blocks += [Heading(("Forward pass",)), Paragraph(phrase("From the inputs to {}:", of)), *self._forward()]
         blocks += [Heading(("Backward pass",)), *self._backward()]
         blocks += self._update() if self.params else []

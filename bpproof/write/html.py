@@ -59,6 +59,7 @@ STYLE = """<style>
 .bpproof .proved { --verdict: #1a7f37; } .bpproof .refuted, .bpproof .error { --verdict: #cf222e; }
 .bpproof .unknown, .bpproof .unread { --verdict: #9a6700; } .bpproof pre { white-space: pre-wrap; margin: .3em 0; }
 .bpproof .display > .refuted, .bpproof .display > .unknown { color: var(--verdict); }
+.bpproof code, .bpproof pre { font-size: .85em; }
 .bpproof :target { background: #ffd70040; }
 @media print { .bpproof .display, .bpproof .result, .bpproof figure { break-inside: avoid; } }
 </style>"""
@@ -123,6 +124,10 @@ def _formula(formula: Formula, room: float) -> Iterator[str]:
     yield from side(formula.sign, formula.right, max(room - width, WIDTH / 3))
 
 
+def _width(ranges: Box | None) -> float:
+    return Printer().spelled(ranges or boxes.NOTHING).width
+
+
 def _ranges(ranges: Box | None, style: str = "") -> list[str]:
     return [f'<div class="ranges"{style}>{inline(ranges)}</div>'] if ranges else []
 
@@ -151,7 +156,7 @@ class _Blocks:
                     yield from [first, cell("reason", self._text(reason)), *rest]
                 yield "</div>"
             case Result(forms, ranges, tag):
-                cells = [each for form in forms for each in _formula(form, WIDTH - (16 if ranges else 8))]
+                cells = [each for form in forms for each in _formula(form, WIDTH - 5 - _width(ranges))]
                 middle = f' style="grid-row: 1 / span {len(cells) - len(forms)}; align-self: center"'
                 yield from ['<div class="result"><div class="display">', *cells, *_ranges(ranges, middle), "</div>"]
                 yield self._tag(tag, repeated=False) + "</div>"
@@ -169,7 +174,7 @@ class _Blocks:
                 yield f"<figure>\n{svg(drawing, name)}<figcaption>{self._text(caption)}</figcaption>\n</figure>"
 
     def _equations(self, rows: Sequence[tuple[Formula, str]], repeated: bool) -> Iterator[str]:
-        room = WIDTH - 6 - max(Printer().spelled(formula.ranges or boxes.NOTHING).width for formula, _ in rows)
+        room = WIDTH - 6 - max(_width(formula.ranges) for formula, _ in rows)
         yield '<div class="display">'
         for formula, tag in rows:
             yield from [*_formula(formula, room), *_ranges(formula.ranges), *[self._tag(tag, repeated)] * bool(tag)]

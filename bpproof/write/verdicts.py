@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 
 from click import unstyle
@@ -54,7 +55,7 @@ def claim_html(notation: Notation, claim: Claim, links: Sequence[Link] = ()) -> 
         yield from [cell(f"tag verdict {verdict}", verdict)] if verdict and len(sides) > 2 else []
     ranges = formulas.ranges(set_, claim.loops)
     limits = [*([f"for {inline(ranges)}"] if ranges else []), *(f"if {inline(set_(c))}" for c in claim.conditions)]
-    yield from [cell("ranges", ", ".join(limits))] if limits else []
+    yield from [cell("ranges" if len(sides) == 2 else "more", ", ".join(limits))] if limits else []
     yield "</div>"
 
 
@@ -65,14 +66,19 @@ def _findings(result: Result) -> Iterator[str]:
         yield f'<p class="note">{words("; ".join(filter(None, said)))}</p>'
         return
     failures = [link for link in result.links if link.verdict == result.verdict]
-    yield from [] if failures else [f"<p>{words(result.message)}</p>"]
+    yield from [] if failures else [f"<p>{_prose(result.message)}</p>"]
     for link in failures:
         which = "" if len(result.links) == 1 else f"Link {link.number}: " if link.number else "The two ends: "
-        yield f"<p>{which}{words(link.message)}</p>"
+        yield f"<p>{which}{_prose(link.message)}</p>"
         for label in ("sizes", "indices", "functions", "values") if link.counterexample else ():
             settings = [f"{name} = {value}" for name, value in getattr(link.counterexample, label).items()]
             yield from [f"<p>{label}: <code>{words(', '.join(settings))}</code></p>"] if settings else []
-        yield from (f"<p><b>help:</b> {words(hint)}</p>" for hint in link.hints)
+        yield from (f"<p><b>help:</b> {_prose(hint)}</p>" for hint in link.hints)
+
+
+def _prose(message: str) -> str:
+    """Messages quote code in backticks."""
+    return re.sub("`([^`]*)`", r"<code>\1</code>", words(message)).replace("\n", "<br>")
 
 
 def _quoted(text: str) -> str:

@@ -14,11 +14,11 @@ import pytest
 import bpproof
 from bpproof.model.model import Model
 from bpproof.model.source import InputError
-from bpproof.write import characters, formats, formulas, tex
+from bpproof.write import characters, formats, formulas, html, tex
 from bpproof.write.handout import outline
 from bpproof.write.latex import Printer
 from bpproof.write.layout import Notation
-from bpproof.write.outline import Outline, Paragraph, Steps
+from bpproof.write.outline import Outline, Paragraph, Result, Steps
 
 ROOT = Path(__file__).parents[2]
 needs_tex = pytest.mark.skipif(not shutil.which("pdflatex") and "CI" not in os.environ, reason="pdflatex is absent")
@@ -45,17 +45,6 @@ def derived(text):
 
 def titled(title):
     return replace(general(), model=Model(title, general().model.statements))
-
-
-def compile_cleanly(source, folder):
-    """The log of one run of pdflatex, which must have nothing to complain of."""
-    (folder / "page.tex").write_text(source, encoding="utf-8")
-    command = ["pdflatex", "-no-shell-escape", "-interaction=nonstopmode", "-halt-on-error", "page.tex"]
-    run = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
-    assert run.returncode == 0, run.stdout[-1500:]
-    log = (folder / "page.log").read_text(errors="replace")
-    assert not re.findall(r"Overfull.*|Missing character.*|.*undefined.*|.*multiply defined.*", log)
-    return log
 
 
 def written(derivation, folder, ending, **options):
@@ -166,61 +155,96 @@ def test_the_scope_names_assumptions_values_and_kinks():
     assert "all sizes L and nₗ, for every smooth σ and cost" in scope(general())
 
 
-@needs_tex
 @pytest.mark.parametrize("activation, cost", [(None, None), ("sigmoid", "cross-entropy"), ("relu", "quadratic")])
-def test_the_fully_connected_network_compiles(activation, cost, tmp_path):
+def test_the_fully_connected_network_compiles(activation, cost, tmp_path, compile_cleanly):
     source = written(bpproof.derive(bpproof.mlp(activation=activation, cost=cost)), tmp_path, ".tex", numbering="BP")
-    compile_cleanly(source, tmp_path)
+    compile_cleanly(source)
     assert source.count(r"\boxed") >= 4 and not re.search(r"\b1 \\cdot|- -|\\fit\{\d", source)
 
 
-@needs_tex
-def test_long_lines_and_long_names_stay_inside_the_margin(tmp_path):
+def test_long_lines_and_long_names_stay_inside_the_margin(tmp_path, compile_cleanly):
     long, terms = "a_very" + "_long" * 20 + "_name", " + ".join(f"{n} * w^{n}" for n in range(2, 14))
     text = f"title {'Unbroken' * 20}\nparam w, {long}\nC = {long} * ({terms}) / (1 + {terms}) + sqrt({terms})"
-    compile_cleanly(written(derived(text), tmp_path, ".tex"), tmp_path)
+    compile_cleanly(written(derived(text), tmp_path, ".tex"))
 
 
-@needs_tex
-def test_every_claim_of_the_library_stays_inside_the_margin(tmp_path):
+def test_every_claim_of_the_library_stays_inside_the_margin(tmp_path, compile_cleanly):
     """A reason is set in a box of no width, so it is the estimates that keep a formula from running into it."""
     chains = list(library_chains())
     blocks = tuple(Steps(left, tuple((side, ("a reason",)) for side in rest)) for left, *rest in chains if rest)
     estimates = sorted({Printer().spelled(side)[:2] for chain in chains for side in chain})
     measures = [rf"\sbox0{{$\displaystyle {text}$}}\typeout{{width=\the\wd0}}" for text, _ in estimates]
     source = tex.render(Outline("Claims", blocks)).replace(r"\end{document}", "\n".join([*measures, r"\end{document}"]))
-    points = re.findall(r"^width=([\d.]+)pt", compile_cleanly(source, tmp_path), re.MULTILINE)
+    points = re.findall(r"^width=([\d.]+)pt", compile_cleanly(source), re.MULTILINE)
     assert len(points) > 100
     assert [text for (text, ems), real in zip(estimates, points, strict=True) if float(real) / 10.95 > ems + 0.5] == []
 
 
-@needs_tex
-def test_every_handout_of_the_library_compiles(tmp_path):
+def test_every_handout_of_the_library_compiles_and_converts(compile_cleanly):
     """They are bound into one document, which is quicker than a run of TeX for each."""
     blocks = []
     for path in sorted((ROOT / "derivations").glob("*.bp")):
+        assert "<math" in (model := bpproof.load(path))._repr_html_()
         try:
-            blocks += outline(bpproof.derive(bpproof.load(path))).blocks
+            blocks += outline(bpproof.derive(model)).blocks
         except InputError as error:
             assert "no scalar" in error.cause, path
     assert sum(isinstance(block, Steps) for block in blocks) > 50
-    compile_cleanly(re.sub(r"\\label\{.*?\}", "", tex.render(Outline("The library", tuple(blocks)))), tmp_path)
+    library = Outline("The library", tuple(blocks))
+    compile_cleanly(re.sub(r"\\label\{.*?\}", "", tex.render(library)))
+    assert html.render(library).count("<math") > 1000
 
 
-@needs_tex
-def test_a_title_stays_text(tmp_path):
+@pytest.mark.parametrize("size", ["10pt", "12pt"])
+def test_fragments_share_a_document_and_its_numbers(size, tmp_path, compile_cleanly):
+    formats.write(general(), tmp_path / "mlp.tex", "BP", fragment=True)
+    formats.write(derived(RECURRENT), tmp_path / "rnn.tex", fragment=True)
+    compile_cleanly(
+        rf"""\documentclass[{size}]{{article}}\usepackage{{{tex.PACKAGES}}}\newcommand{{\fit}}{{mine}}
+        \begin{{document}}\begin{{equation}}x\end{{equation}}\input{{mlp}}\input{{rnn}}
+        \typeout{{kept \fit, \the\jot}}\end{{document}}""",
+        runs=2,
+    )
+    numbers = dict(re.findall(r"\\newlabel\{(.*?)\}\{\{+(\w+)", (tmp_path / "page.aux").read_text()))
+    assert [numbers[label] for label in ("mlp:a-0", "mlp:z", "mlp:grad-W", "rnn:z")] == ["2", "3", "BP3", "7"]
+    assert "kept mine, 3.0pt" in (tmp_path / "page.log").read_text()
+
+
+def test_labels_outlast_a_change_of_the_model(tmp_path):
+    before, after = (
+        set(re.findall(r"\\label\{(.*?)\}", written(derived(text), tmp_path, ".tex")))
+        for text in (RECURRENT, "\nu = 2 * W" + RECURRENT.replace("W @", "u @"))
+    )
+    assert {"eq:z", "eq:h", "eq:C", "eq:grad-W"} <= before & after
+
+
+def test_detail_changes_the_steps_and_not_the_results():
+    pages = [outline(general(), detail=detail).blocks for detail in ("results", "brief", "full")]
+    assert [max((len(b.steps) for b in page if isinstance(b, Steps)), default=0) for page in pages] == [0, 2, 4]
+    results, *others = ([block for block in page if isinstance(block, Result)] for page in pages)
+    assert len(results) == 4 and others == [results, results]
+
+
+def test_the_algorithm_is_called_proved_only_if_it_is(monkeypatch):
+    assert "by induction" in formats.terminal(general())
+    assert "induction" not in formats.terminal(derived("input a, b\nC = a * b"))
+    failed = replace(general().algorithm(), proved=False)
+    monkeypatch.setattr(type(general()), "algorithm", lambda _: failed)
+    assert "not itself a proved statement" in " ".join(formats.terminal(general()).split())
+
+
+def test_a_title_stays_text(tmp_path, compile_cleanly):
     title = r"\input{missing} 100% of $x_1^2$ & #3 ~ <b>|</b> -- ∂C/∂σ für Łukasz"
-    compile_cleanly(written(titled(title), tmp_path, ".tex"), tmp_path)
+    compile_cleanly(written(titled(title), tmp_path, ".tex"))
     if shutil.which("pdftotext"):
         page = subprocess.run(["pdftotext", "page.pdf", "-"], cwd=tmp_path, capture_output=True, text=True).stdout
         assert r"\input{missing} 100% of $x_1^2$ & #3 ~ <b>|</b> --" in " ".join(page.split())
 
 
-@needs_tex
-def test_every_character_that_is_accepted_can_be_set(tmp_path):
+def test_every_character_that_is_accepted_can_be_set(tmp_path, compile_cleanly):
     accepted = [c for c in map(chr, range(0x2400)) if not characters.unsettable(characters.escaped(c))]
     assert set("éßŁσ∇") <= set(accepted)
-    compile_cleanly(tex.render(Outline("All", (Paragraph((" ".join(accepted),)),))), tmp_path)
+    compile_cleanly(tex.render(Outline("All", (Paragraph((" ".join(accepted),)),))))
 
 
 def test_a_chinese_title_gets_a_clear_message_and_a_format_that_works(tmp_path):

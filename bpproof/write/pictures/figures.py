@@ -11,6 +11,14 @@ from bpproof.write.pictures.neurons import Neurons
 from bpproof.write.reading import name_and_member
 
 PICTURES = ("network", "paths", "graph")
+PAGE = (85.0, 95.0)
+"""In ems: the largest drawing that is legible once it is scaled down to a page."""
+
+
+def for_a_page(drawn: Figure) -> Figure:
+    if any(side > most for side, most in zip(drawn.drawing.size, PAGE, strict=True)):
+        raise InputError("it is too large to read on a page", help="`bpproof draw` writes it as .svg, at any size")
+    return drawn
 
 
 def figure(derivation: Derivation, picture: str, weight: str | None = None) -> Figure:

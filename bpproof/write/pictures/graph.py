@@ -38,6 +38,11 @@ from bpproof.write.renaming import is_compound, rebuilt
 MOST_NODES, WIDEST_FORMULA, PLACES = 40, 20.0, 4
 GAP, PADDING = (1.3, 1.2), 0.35
 HEIGHTS = (1.3, 1.5, 2.9, 3.4)
+CAPTION = (
+    "The computation graph. On each edge of the backward pass stands the local derivative. At each of its nodes, in "
+    "red, stands the derivative of {}: the sum, over the edges that leave the node, of the local derivative times the "
+    "derivative at the other end."
+)
 Node = tuple[str, int | None]
 """A whole quantity, or one member of a family."""
 
@@ -106,12 +111,8 @@ class _Graph:
         for end, start in ((end, start) for end, starts in self.reads.items() for start in starts):
             texts[start, end] = _Text(((self._local(end, start) if start in self.active else boxes.NOTHING, "plain"),))
             links += [(start, (start, end)), ((start, end), end)]
-        caption = phrase(
-            "The computation graph. On each edge stands the local derivative. At each node, in red, stands the "
-            "derivative of {}: the sum, over the edges that leave the node, of the local derivative times the "
-            "derivative at the other end." + " A formula that is too long is left out." * self.abridged,
-            self.notation(_symbol(self.top)),
-        )
+        caption = phrase(CAPTION, self.notation(_symbol(self.top)))
+        caption += (" A formula that is too long is left out.",) * self.abridged
         caption += legend.explained(self.notation, apart_from=("odot", "nabla", "broadcast"))
         return Figure("graph", self._drawing(texts, links), caption + self.small.choices(self.notation, widths=False))
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from graphlib import TopologicalSorter
 from itertools import pairwise
@@ -40,6 +40,7 @@ class _Wiring:
     """For each neuron, those that it reads, each with the weights on the way."""
     biases: dict[Entry, list[Entry]] = field(default_factory=dict)
     """And other params that weigh no single neuron."""
+    omitted: bool = False
 
     @property
     def edges(self) -> dict[Edge, list[Entry]]:
@@ -59,7 +60,8 @@ class Neurons:
         drawing, complete = self._drawing(None)
         weights = "Each arrow carries its weight" + ", where there is room" * (not complete)
         said = f" {weights}." * any(self.wiring.edges.values())
-        said += " Under a neuron stands its bias." * any(self.wiring.biases.values())
+        said += " Beside a neuron stands its bias, or any other parameter of it." * any(self.wiring.biases.values())
+        said += " Targets and constants are not drawn." * self.wiring.omitted
         return Figure("network", drawing, ("The network." + said, *self.small.choices(self.notation, widths=True)))
 
     def paths(self, weight: str | None) -> Figure:
@@ -105,12 +107,14 @@ class Neurons:
         """An input that no weight multiplies, beside other neurons, is a target or else a bias that is not trained."""
         weighed = {start for (start, _), weights in wiring.edges.items() if weights}
         spare = {e for e in wiring.sources if e not in weighed and self.entries.clause(*e[:2]).role == "input"}
+        while needed := {e for sources in wiring.sources.values() if sources.keys() <= spare for e in sources}:
+            spare -= needed
         for entry, sources in wiring.sources.items():
-            if sources.keys() - spare:
-                wiring.biases[entry] += [e for e in sources if e in spare and any(sources.values())]
-                wiring.sources[entry] = {e: weights for e, weights in sources.items() if e not in spare}
-        for entry in spare - {start for start, _ in wiring.edges}:
+            wiring.biases[entry] += [e for e in sources if e in spare and any(sources.values())]
+            wiring.sources[entry] = {e: weights for e, weights in sources.items() if e not in spare}
+        for entry in spare:
             del wiring.sources[entry], wiring.biases[entry]
+        wiring.omitted = bool(spare.difference(*wiring.biases.values()))
 
     def _join_with_its_source(self, wiring: _Wiring, entry: Entry) -> None:
         """A weighted input and its activation are one neuron, and so are an input and another name for it."""
@@ -170,10 +174,10 @@ class Neurons:
         under = {
             e: self._names(shown, not chosen) for e, all_ in wiring.biases.items() if (shown := _among(all_, chosen))
         }
-        sizes = {
+        sizes: dict[Hashable, Point] = {
             e: (max(diameter, SMALL * _width(under.get(e, boxes.NOTHING))), diameter + 2.2) for e in wiring.sources
         }
-        placed = place(dict(sizes.items()), list(wiring.edges), GAP)
+        placed = place(sizes, list(wiring.edges), GAP)
 
         def tone(lit: bool) -> Tone:
             return "plain" if chosen is None else "marked" if lit else "faint"
@@ -186,7 +190,8 @@ class Neurons:
             x, y = placed.centres[entry]
             shapes.append(Shape("circle", (x, y), (diameter, diameter), tone(reached[entry] > 0)))
             labels.append(Label(self._name(entry), (x, y), "plain" if reached[entry] else tone(False)))
-            labels += [Label(under[entry], (x, y + diameter / 2 + 0.65), tone(True), SMALL)] if entry in under else []
+            outwards = (diameter / 2 + 0.65) * (-1 if 2 * y < placed.size[1] - diameter else 1)
+            labels += [Label(under[entry], (x, y + outwards), tone(True), SMALL)] if entry in under else []
         taken = [Shape("patch", each.centre, (SMALL * _width(each.box), LABEL_HEIGHT)) for each in labels]
         weighed = {edge: shown for edge, weights in wiring.edges.items() if (shown := _among(weights, chosen))}
         for valued in (not chosen, False):
@@ -229,9 +234,13 @@ def _on_edges(
         margin = (size[0] / 2 + 0.6) / abs((end - start).real)
         spots = [start + t / 20 * (end - start) for t in range(20) if margin <= t / 20 <= 1 - margin]
         free = [z for z in spots if not any(_overlap(z, size, patch) for patch in patches)]
-        room = {z: min([1.3, *(_distance(z, *other) for other in others)]) for z in free}
-        best = max(free, key=lambda z: (round(room[z], 3), -round(abs(z - (start + 1.1 * end) / 2.1), 3)), default=None)
-        if best is not None and (insist or room[best] >= CLEARANCE):
+        free = [z for z in free if insist or _room([z], others) >= CLEARANCE]
+        # Of equal places the middle is best, or just past it, so that lines that cross there are named alike.
+        merit = {
+            z: (_room([z - size[0] / 3, z, z + size[0] / 3], others), -abs(z - (start + 1.1 * end) / 2.1)) for z in free
+        }
+        if free:
+            best = max(free, key=merit.__getitem__)
             patches.append(Shape("patch", (best.real, best.imag), size))
             yield patches[-1], box
 
@@ -243,6 +252,10 @@ def _beside(segment: tuple[complex, complex], start: complex, end: complex) -> b
 def _overlap(centre: complex, size: Point, patch: Shape) -> bool:
     gap = centre - complex(*patch.centre)
     return 2 * abs(gap.real) < size[0] + patch.size[0] and 2 * abs(gap.imag) < size[1] + patch.size[1]
+
+
+def _room(points: Sequence[complex], segments: Sequence[tuple[complex, complex]]) -> float:
+    return round(min([1.0, *(_distance(point, *segment) for point in points for segment in segments)]), 3)
 
 
 def _distance(point: complex, start: complex, end: complex) -> float:

@@ -31,6 +31,11 @@ def svg(drawing: Drawing, title: str) -> str:
         group.attrib |= {"fill": f"#{COLOURS[label.tone]}", "aria-label": unicode.spelled(label.box)}
         for part in group.findall(".//*[@fill]"):
             del part.attrib["fill"]
+    glyphs = ElementTree.Element("defs")
+    glyphs.extend({glyph.get("id"): glyph for glyph in canvas.iter("symbol")}.values())
+    for group in canvas:
+        group[:] = [part for part in group if part.tag != "symbol"]  # each formula has brought its own copies
+    canvas.insert(0, glyphs)
     return "\n".join([*parts, ElementTree.tostring(canvas, encoding="unicode"), "</svg>\n"])
 
 
