@@ -8,13 +8,13 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 from bpproof.kernel.context import Context
 from bpproof.kernel.definitions import Definitions
 from bpproof.kernel.guards import cases, decided, given
 from bpproof.kernel.lowering import unwrapped
-from bpproof.kernel.polynomials import BRACKETS, GUARDS, ONE, ZERO, Atom, OutOfBudget, Poly, budget, spend
+from bpproof.kernel.polynomials import BRACKETS, GUARDS, ONE, ZERO, Atom, OutOfBudget, Poly, Rational, budget, spend
 from bpproof.kernel.sums import within
 from bpproof.model import terms
 from bpproof.model.functions import FUNCTIONS
@@ -166,7 +166,7 @@ class Genericity:
         if not network.risky.isdisjoint(names) or not arbitrary.isdisjoint(self.pinned):
             return False
         for weight in sorted(name for name in names if self.is_unconstrained(name)):
-            rest = context.replace(poly, f"${weight}", lambda _, a, e, w=weight: ZERO if a.name == w else None)  # type: ignore[misc]
+            rest = context.replace(poly, f"${weight}", partial(_without, weight))
             only_inputs = all(not network.order.reads[tag[1:]] for tag in rest.tags if tag[0] == "$")
             if only_inputs and depth and self._holds(context, rest, depth - 1):
                 return True
@@ -188,6 +188,10 @@ class Genericity:
         depth -= order.direction[latest.name] != 0 and order.position[latest.name][1] == 0
         unfolded = definitions.unfolded(context, poly, latest.name, given=not latest.body)
         return depth >= 0 and unfolded != poly and self._holds(context, unfolded, depth)
+
+
+def _without(name: str, context: Context, atom: Atom, e: Rational) -> Poly | None:
+    return ZERO if (atom.kind, atom.name) == ("entry", name) else None
 
 
 def _entries(context: Context, poly: Poly) -> Iterator[Atom]:

@@ -9,6 +9,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from fractions import Fraction
+from functools import partial
+from itertools import permutations
 from math import comb
 
 from bpproof.kernel.binders import closed, in_canonical_order, opened, subscripts
@@ -124,6 +126,8 @@ def _region(context: Context, indices: Indices, ranges: Monomial) -> Monomial | 
     for row in rows:
         if (value := _solved(indices, row)) and context.facts.excludes([*rows, row - 1]):
             return value
+    if value := _block(context, indices, rows):
+        return value
     rough = [_without_labels(context, indices, row) for row in rows]
     for row, index in ((row, index) for row in rough for index in indices):
         c = -row.coefficient(index)
@@ -138,6 +142,22 @@ def _region(context: Context, indices: Indices, ranges: Monomial) -> Monomial | 
         ):
             atoms.remove(atom)
     return tuple([(atom, 1) for atom in atoms])
+
+
+def _block(context: Context, indices: Indices, rows: list[Linear]) -> dict[Unknown, Linear] | None:
+    """If `index * size` is confined to `size` consecutive integers, then any value that fits is the only one."""
+    products = [u for row in rows for u, _ in row.terms if u.kind == "product" and len(u.indices) == 2]
+    for index, size in ((k.bare, n) for u in products for k, n in permutations(u.indices) if k.bare in indices):
+        if index is None or size.free or not context.facts.entails(size - 1):
+            continue
+        lower = (row for row in rows if (row - index.linear * size).free.isdisjoint(indices))
+        for row in (row for row in lower if size - 1 - row in rows):
+            guesses = [k + c for u in products for k in u.indices if k.free.isdisjoint(indices) for c in (0, 1, -1)]
+            for value in guesses:
+                offset = row.substitute({index: value})
+                if context.facts.entails(offset) and context.facts.entails(size - 1 - offset):
+                    return {index: value}
+    return None
 
 
 def _without_labels(context: Context, indices: Indices, row: Linear) -> Linear:
@@ -225,11 +245,11 @@ def _counted(context: Context, indices: Indices, ranges: Monomial, factors: Mono
     """Sum out an index on which only the range, and perhaps a power of the index itself, depends."""
     inner = context.including(indices)
     for index in indices:
-        uses, rest = split(factors, lambda atom, index=index: index in atom.free)  # type: ignore[misc]
+        uses, rest = split(factors, partial(_mentions, index))
         p = dict(uses).get(Atom("whole", None, (index.linear,)), 0)
         if len(uses) > (p != 0) or p < 0 or p.denominator != 1:
             continue
-        own, others = split(ranges, lambda atom, index=index: index in atom.free)  # type: ignore[misc]
+        own, others = split(ranges, partial(_mentions, index))
         ends = [(atom.indices[0].coefficient(index), atom.indices[0].solve(index)) for atom, _ in own]
         if any(end is None for _, end in ends):
             continue
@@ -247,6 +267,10 @@ def _counted(context: Context, indices: Indices, ranges: Monomial, factors: Mono
         ]  # fmt: skip
         return total(context, tuple([i for i in indices if i is not index]), add(pieces) * product([*others, *rest]))
     return None
+
+
+def _mentions(index: Unknown, atom: Atom) -> bool:
+    return index in atom.free
 
 
 def _power_sum(n: Poly, p: int) -> Poly:

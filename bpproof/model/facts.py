@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import permutations
 from math import gcd
 from typing import Any
 
@@ -211,8 +212,14 @@ class Facts:
             low, high = unknown.indices[:2]
             if self.entails(high - low):  # else the axiom would claim that the range is not empty
                 yield from (value - low, high - value)
-        elif unknown.kind == "product" and all(self.entails(factor - 1) for factor in unknown.indices):
-            yield from (value - factor for factor in unknown.indices)
+        elif unknown.kind == "product":
+            if all(self.entails(factor - 1) for factor in unknown.indices):
+                yield from (value - factor for factor in unknown.indices)
+            # For a flattened axis, as in x[(h-1)*D + j]: what is known of h may be multiplied by D.
+            for h, size in permutations(unknown.indices, 2) if len(unknown.indices) == 2 else ():
+                if h.free and not size.free and self.entails(size):
+                    rows = self._rows_of.get(h.terms[0][0], ())
+                    yield from (row * size for row in rows if all(u.kind != "product" for u, _ in row.terms))
 
 
 _ELIMINATION_ORDER = ("index", "label", "floor", "product", "size", "table")

@@ -11,7 +11,7 @@ from bpproof.kernel.gathering import centring
 from bpproof.kernel.goals import Goal
 from bpproof.kernel.guards import is_zero
 from bpproof.kernel.polynomials import BRACKETS, GUARDS, Atom, Poly
-from bpproof.model.integers import Unknown
+from bpproof.model.integers import ONE, Unknown
 from bpproof.prove.equations import settled
 
 MOST_ANCHORS = 6
@@ -84,19 +84,14 @@ def _cancel_in_sums(goal: Goal) -> Goal:
     return goal
 
 
-def _is_awkward(atom: Atom, e: object, indices: tuple[Unknown, ...]) -> bool:
+def _is_awkward(atom: Atom, indices: tuple[Unknown, ...]) -> bool:
     """Whether equal sums may look different because of this factor."""
     if atom.kind != "ge":
         return not atom.tags.isdisjoint(("branch", "base"))
     n = atom.indices[0]
     ends = [n.solve(index) for index in indices if index in n.free]
-    return (
-        len(ends) != 1
-        or ends[0] is None
-        or not (
-            ends[0].bare and not ends[0].free or repr(ends[0]) == "1" or (ends[0].bare and ends[0].bare.kind == "size")
-        )
-    )
+    end = ends[0] if len(ends) == 1 else None
+    return not (end is ONE or (end and end.bare and end.bare.kind in ("size", "table")))
 
 
 def anchors(context: Context, poly: Poly) -> list[tuple[Atom, int]]:
@@ -105,9 +100,9 @@ def anchors(context: Context, poly: Poly) -> list[tuple[Atom, int]]:
     for indices, body in opened_sums(context, poly):
         leaves = [a for a in body.walk() if a.kind in ("entry", "slope", "whole") and not any(map(is_bound, a.free))]
         for monomial in body.terms:
-            for atom, e in monomial:
+            for atom, _ in monomial:
                 own = atom.free.intersection(indices)
-                if own and _is_awkward(atom, e, indices):
+                if own and _is_awkward(atom, indices):
                     near = [leaf for leaf in leaves if not leaf.free.isdisjoint(own)]
                     near.sort(
                         key=lambda leaf: (

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from bpproof.kernel.definitions import ends
 from bpproof.kernel.goals import Goal
@@ -30,7 +30,7 @@ def by_lemma(goal: Goal, kind: str, layer: Layer) -> Goal:
     known = set(goal.theory.network.order.upstream(own))
     useful = [each for each in reversed(lemmas) if names(each.law.poly) <= known]
     for lemma in sorted(useful, key=lambda each: len(names(each.law.poly) - own)):
-        result = goal.on_part(layer.is_in if kind == "slope" else bool, lambda part, e=lemma: used(part, [e]))  # type: ignore[misc]
+        result = goal.on_part(layer.is_in if kind == "slope" else bool, partial(used, equations=[lemma]))
         if result is not goal and not _is_left(result, kind, layer):
             return result
     return goal
