@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -12,6 +12,7 @@ from bpproof.model.source import InputError
 if TYPE_CHECKING:
     from bpproof.model.model import Model
     from bpproof.steps.derivation import Derivation
+    from bpproof.write.outline import Figure, Outline
 
 NIELSEN = "Nielsen's Neural Networks and Deep Learning numbers BP3 and BP4 the other way round."
 PICTURES = ("network", "paths", "graph")
@@ -48,14 +49,53 @@ def _loaded(file: str) -> Model:
     return bpproof.load(path)
 
 
-def _derived(file: str | None, of: str | None, wrt: tuple[str, ...], **built_in: str | None) -> Derivation:
-    if file is not None and any(built_in.values()):
+def _model(file: str | None, activation: str | None, cost: str | None) -> Model:
+    if file is not None and (activation or cost):
         raise click.UsageError("--activation and --cost are for the built-in network; FILE defines its own")
 
     import bpproof
 
-    model = bpproof.mlp(**built_in) if file is None else _loaded(file)
+    return bpproof.mlp(activation=activation, cost=cost) if file is None else _loaded(file)
+
+
+def _derived(model: Model, of: str | None, wrt: tuple[str, ...]) -> Derivation:
+    import bpproof
+
     return bpproof.derive(model, of=of, wrt=[name for each in wrt for name in each.replace(",", " ").split()] or None)
+
+
+def _identities(model: Model) -> Outline | None:
+    """For a file of proved claims with no scalar to differentiate, such as a table of derivatives."""
+    import bpproof
+    from bpproof.steps.derive import final_scalar
+    from bpproof.write.sheet import identities
+
+    try:
+        final_scalar(model.network)
+    except InputError:
+        if model.claims and (report := bpproof.verify(model, hints=False)).ok:
+            return identities(model, report)
+    return None
+
+
+def _figures(derivation: Derivation, weight: str | None) -> Iterator[Figure]:
+    from bpproof.write.pictures.figures import figure, for_a_page
+
+    for picture in PICTURES:
+        try:
+            yield for_a_page(figure(derivation, picture, weight))
+        except InputError as error:
+            if weight and picture == "paths":
+                raise
+            click.echo(f"the picture `{picture}` is left out: {error.cause}", err=True)
+
+
+def _hand_out(page: Outline, output: str | None, source: str, fragment: bool) -> None:
+    from bpproof.write import formats, terminal
+
+    if output is not None:
+        formats.write_page(page, output, source, fragment)
+    click.echo(terminal.render(page) if output is None else f"wrote {output}")
 
 
 @click.command(short_help="Find and prove the gradients of a model, step by step.")
@@ -70,7 +110,16 @@ def _derived(file: str | None, of: str | None, wrt: tuple[str, ...], **built_in:
 @click.option("--pictures", is_flag=True, help="Add the pictures that `draw` makes.")
 @_weight
 @_fragment
-def derive(output: str | None, detail: str, pictures: bool, weight: str | None, fragment: bool, **model: Any) -> None:
+def derive(
+    output: str | None,
+    detail: str,
+    pictures: bool,
+    weight: str | None,
+    fragment: bool,
+    of: str | None,
+    wrt: tuple[str, ...],
+    **source: Any,
+) -> None:
     """Derive the gradients of the model in FILE, a .bp file or the name of a library entry. Every step is proved.
 
     With no FILE, derive the four equations of backpropagation for a fully connected network of any depth and width.
@@ -78,27 +127,20 @@ def derive(output: str | None, detail: str, pictures: bool, weight: str | None, 
     if output is None and (pictures or weight or fragment):
         raise click.UsageError("--pictures, --weight and --fragment need a file to write: add -o")
 
-    from bpproof.write import formats
+    from bpproof.write import formats, handout
 
-    if output is not None:
-        formats.ending_of(output, formats.PAGES if pictures or weight else formats.FORMATS, fragment)
-    derivation = _derived(**model)
-    numbering, note = ("", "") if model["file"] or model["of"] or model["wrt"] else ("BP", NIELSEN)
-    if output is None:
-        click.echo(formats.terminal(derivation, numbering, note, detail))
-        return
-    figures = []
-    for picture in PICTURES if pictures or weight else ():
-        from bpproof.write.pictures.figures import figure, for_a_page
-
-        try:
-            figures.append(for_a_page(figure(derivation, picture, weight)))
-        except InputError as error:
-            if weight and picture == "paths":
-                raise
-            click.echo(f"the picture `{picture}` is left out: {error.cause}", err=True)
-    formats.write(derivation, output, numbering, note, detail=detail, figures=figures, fragment=fragment)
-    click.echo(f"wrote {output}")
+    ending = output and formats.ending_of(output, formats.PAGES if pictures or weight else formats.FORMATS, fragment)
+    model = _model(**source)
+    if not (of or wrt or pictures or weight or ending in formats.PROGRAMS) and (sheet := _identities(model)):
+        click.echo("the model defines no scalar, so these are its claims; --of differentiates a tensor", err=True)
+        return _hand_out(sheet, output, model.file, fragment)
+    derivation = _derived(model, of, wrt)
+    if output and ending in formats.PROGRAMS:
+        formats.write(derivation, output)
+        return click.echo(f"wrote {output}")
+    numbering, note = ("", "") if source["file"] or of or wrt else ("BP", NIELSEN)
+    figures = list(_figures(derivation, weight)) if pictures or weight else []
+    return _hand_out(handout.outline(derivation, numbering, note, detail, figures), output, model.file, fragment)
 
 
 @click.command(short_help="Draw a model's network, the paths from one weight, or its computation graph.")
@@ -113,7 +155,15 @@ def derive(output: str | None, detail: str, pictures: bool, weight: str | None, 
 @_weight
 @_model_options
 @_fragment
-def draw(output: str, picture: str | None, weight: str | None, fragment: bool, **model: Any) -> None:
+def draw(
+    output: str,
+    picture: str | None,
+    weight: str | None,
+    fragment: bool,
+    of: str | None,
+    wrt: tuple[str, ...],
+    **source: Any,
+) -> None:
     """Draw the model in FILE, or with no FILE a fully connected network. Open or large sizes are drawn small."""
     if weight and picture not in (None, "paths"):
         raise click.UsageError("--weight is for the picture `paths`")
@@ -121,7 +171,7 @@ def draw(output: str, picture: str | None, weight: str | None, fragment: bool, *
     from bpproof.write import formats
     from bpproof.write.pictures.figures import figure
 
-    derivation = _derived(**model)
+    derivation = _derived(_model(**source), of, wrt)
     drawn = figure(derivation, picture or ("paths" if weight else "network"), weight)
     formats.write_picture(drawn, output, derivation.model.file, fragment)
     click.echo(f"wrote {output}")
@@ -150,13 +200,8 @@ def example(file: str | None, output: str | None, places: int | None, fragment: 
 
     from bpproof import library
     from bpproof.example.worked import worked_example
-    from bpproof.write import formats, terminal
 
     model = _loaded(str(library.entry("worked_example")) if file is None else file)
     usual = CLASSIC_PLACES if file is None else PLACES
     page = worked_example(model, places=usual if places is None else places, **options)
-    if output is None:
-        click.echo(terminal.render(page))
-    else:
-        formats.write_page(page, output, model.file, fragment)
-        click.echo(f"wrote {output}")
+    _hand_out(page, output, model.file, fragment)

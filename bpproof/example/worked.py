@@ -175,7 +175,7 @@ class _Example:
         if self.exercise:
             links = [(_blank(width), True) for width in (9.0, 4.5)[-len(links) :]]
         links = [] if formula == result[0] else links
-        signed = [part for box, exact in links for part in (_link(exact), box)]
+        signed = [part for box, exact in links for part in (boxes.link(exact), box)]
         return Formula(left, boxes.EQUALS, row(formula, *signed))
 
     def _update(self) -> Iterator[Block]:
@@ -231,11 +231,6 @@ def _step(old: sp.Expr, rate: sp.Expr, slope: sp.Expr) -> sp.Expr:
 def _exactly(value: object) -> sp.Expr:
     written = value_text(Fraction(str(value)))
     return sp.Rational(written) if "/" in written else nodes.Decimal(written)
-
-
-def _link(exact: bool) -> Glyph:
-    """The best place to break the line."""
-    return replace(boxes.EQUALS if exact else boxes.ABOUT, reluctance=0)
 
 
 def _blank(width: float) -> Glyph:

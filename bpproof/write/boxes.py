@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 
@@ -99,6 +99,11 @@ def joined(separator: Box, items: Iterable[Box]) -> Box:
 
 def relation(latex: str, text: str) -> Glyph:
     return Glyph(f" {latex} ", f" {text} ", 1.4, 2)
+
+
+def link(exact: bool) -> Glyph:
+    """`=` or `≈` within a chain. It is the best place to break the line."""
+    return replace(EQUALS if exact else ABOUT, reluctance=0)
 
 
 def upright_width(text: str) -> float:

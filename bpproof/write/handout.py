@@ -15,7 +15,7 @@ from bpproof.model.text import text
 from bpproof.steps.derivation import Chain, Derivation, Gradient, Step
 from bpproof.write import formulas, legend
 from bpproof.write.algorithm import algorithm, parameters
-from bpproof.write.bp import expressions_of, statement_text
+from bpproof.write.bp import expressions_of
 from bpproof.write.layout import Notation
 from bpproof.write.outline import (
     Block,
@@ -91,12 +91,7 @@ class _Handout:
             Paragraph(legend.conventions(derivation.model, self.notation, self.shown)),
         ]
         title = derivation.model.title.strip() or "Gradients by backpropagation"
-        return Outline(title, (*front, *body), self._labels(), tuple(self._declarations()))
-
-    def _declarations(self) -> Iterator[str]:
-        looks = [s for s in self.notation.looks.values() if s.aspect != "describe"]
-        labels = [s for s in self.shown if isinstance(s, statements.Labels)]
-        return (statement_text(self.derivation.model, s) for s in (*labels, *looks))
+        return Outline(title, (*front, *body), self._labels(), legend.declarations(derivation.model, self.shown))
 
     def _labels(self) -> dict[str, str]:
         """`z` for the definition of z, `grad-W` for the gradient in W, and `a-0` if `a` has several definitions."""

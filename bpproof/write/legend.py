@@ -17,7 +17,7 @@ from bpproof.model.statements import Introduction, Statement
 from bpproof.steps.derivation import Derivation
 from bpproof.write import boxes, formulas
 from bpproof.write.boxes import joined
-from bpproof.write.bp import expressions_of, value_text
+from bpproof.write.bp import expressions_of, statement_text, value_text
 from bpproof.write.layout import Convention, Notation
 from bpproof.write.outline import Code, Inline, Reference, Table, Text, listed, phrase
 
@@ -75,6 +75,12 @@ def _meaning(s: Introduction, set_: formulas.Setter, numbers: Numbers) -> Text:
         case statements.Function(body=None, functional=functional):
             return ("any smooth function with a scalar value" if functional else "any smooth function of one number",)
     return phrase("defined in {}", Reference(numbers[s]))
+
+
+def declarations(model: Model, shown: Sequence[Statement]) -> tuple[str, ...]:
+    """What a checker needs and cannot read off the page."""
+    looks = [s for s in model.statements if isinstance(s, statements.Look) and s.aspect != "describe"]
+    return tuple(statement_text(model, s) for s in (*(s for s in shown if isinstance(s, statements.Labels)), *looks))
 
 
 def conventions(model: Model, notation: Notation, shown: Sequence[Statement]) -> Text:

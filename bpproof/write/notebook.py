@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from bpproof.model import statements
 from bpproof.model.model import Model
 from bpproof.model.source import InputError
 from bpproof.report import Report
 from bpproof.steps.derivation import Derivation
-from bpproof.write import formulas, handout, html, legend, verdicts
+from bpproof.write import handout, html, sheet, verdicts
 from bpproof.write.layout import Notation
-from bpproof.write.outline import Block, Equations, Outline, Paragraph
+from bpproof.write.outline import Outline
 
 
 def derivation_html(derivation: Derivation) -> str:
@@ -27,18 +26,9 @@ def model_html(model: Model) -> str:
     """A model that is half built shows what it lacks."""
     try:
         notation = Notation(model)
-        body = html.blocks(Outline("", tuple(_statements(model, notation))))
+        body = html.blocks(Outline("", tuple(sheet.model_blocks(model, notation))))
         for claim in model.claims:
             body += [f"<p>Claim <b>{html.words(claim.name)}</b>:</p>", *verdicts.claim_html(notation, claim)]
     except InputError as error:
         body = [verdicts.error_html(error, model.source)]
     return html.page(model.title, body, fragment=True)
-
-
-def _statements(model: Model, notation: Notation) -> list[Block]:
-    given = [s for s in model.statements if isinstance(s, formulas.Given) and s.body is not None]
-    numbers: dict[statements.Statement, str] = {s: str(n) for n, s in enumerate(given, 1)}
-    assumed = [(formulas.assumption(notation, s), "") for s in model.statements if isinstance(s, statements.Assumption)]
-    blocks: list[Block] = [legend.symbol_table(model, notation, model.statements, numbers)]
-    blocks += [Equations(tuple((formulas.definition(notation, s), numbers[s]) for s in given))] if given else []
-    return blocks + ([Paragraph(("We assume that",)), Equations(tuple(assumed))] if assumed else [])

@@ -14,7 +14,7 @@ import pytest
 import bpproof
 from bpproof.model.model import Model
 from bpproof.model.source import InputError
-from bpproof.write import characters, formats, formulas, html, tex
+from bpproof.write import characters, formats, formulas, html, sheet, tex
 from bpproof.write.handout import outline
 from bpproof.write.latex import Printer
 from bpproof.write.layout import Notation
@@ -189,6 +189,7 @@ def test_every_handout_of_the_library_compiles_and_converts(compile_cleanly):
             blocks += outline(bpproof.derive(model)).blocks
         except InputError as error:
             assert "no scalar" in error.cause, path
+            blocks += sheet.identities(model, bpproof.verify(model)).blocks
     assert sum(isinstance(block, Steps) for block in blocks) > 50
     library = Outline("The library", tuple(blocks))
     compile_cleanly(re.sub(r"\\label\{.*?\}", "", tex.render(library)))
@@ -208,6 +209,13 @@ def test_fragments_share_a_document_and_its_numbers(size, tmp_path, compile_clea
     numbers = dict(re.findall(r"\\newlabel\{(.*?)\}\{\{+(\w+)", (tmp_path / "page.aux").read_text()))
     assert [numbers[label] for label in ("mlp:a-0", "mlp:z", "mlp:grad-W", "rnn:z")] == ["2", "3", "BP3", "7"]
     assert "kept mine, 3.0pt" in (tmp_path / "page.log").read_text()
+
+
+def test_with_no_scalar_only_proved_claims_are_handed_out(run, save):
+    true = run("derive", save("a.bp", "input x\nclaim square: d(x^2, x) = 2 * x = x + x"))
+    assert true.exit_code == 0 and "= 2 x = x + x   (1)" in true.output
+    false = run("derive", save("b.bp", "input x\nclaim square: d(x^2, x) = x"))
+    assert false.exit_code == 2 and "no scalar" in false.output
 
 
 def test_labels_outlast_a_change_of_the_model(tmp_path):
