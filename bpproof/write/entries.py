@@ -14,6 +14,7 @@ from bpproof.model.functions import FUNCTIONS
 from bpproof.model.integers import integer
 from bpproof.model.network import Clause, Network
 from bpproof.model.source import InputError
+from bpproof.model.text import negated
 from bpproof.write.bp import value_text
 
 STEPS = 20_000
@@ -181,8 +182,11 @@ def _product(parts: Sequence[sp.Expr]) -> sp.Expr:
     factors = [factor for part in parts for factor in sp.Mul.make_args(part)]
     sign = [sp.S.NegativeOne] * (sum(factor is sp.S.NegativeOne for factor in factors) % 2)
     rest = [factor for factor in factors if factor is not sp.S.One and factor is not sp.S.NegativeOne]
+    if sign and len(rest) == 1 and isinstance(rest[0], nodes.Maximum) and None not in map(negated, rest[0].args):
+        return nodes.Minimum(*map(negated, rest[0].args))  # as the index form spells it
     return sp.S.Zero if any(f is sp.S.Zero for f in rest) else nodes.unevaluated(sp.Mul, sign + rest or [sp.S.One])
 
 
 def _largest(parts: Sequence[sp.Expr]) -> sp.Expr:
+    parts = [e for part in parts for e in (part.args if isinstance(part, nodes.Maximum) else [part])]
     return nodes.Maximum(*parts) if len(parts) > 1 else parts[0]

@@ -87,7 +87,12 @@ def letter(spelled: str, bold: bool) -> Glyph:
 def _word(name: str, bold: bool) -> Glyph:
     plain = re.fullmatch(r"[A-Za-z0-9_]+", name)
     command = ("mathbf" if bold else "mathrm") if plain else ("textbf" if bold else "text")
-    return Glyph(rf"\{command}{{{escaped(name)}}}", name, upright_width(name) * (1.17 if bold else 1))
+    # Only TeX itself takes mathematics inside text, so a Greek letter stands between two runs of it.
+    runs = enumerate(re.split(r"(?<!\\)\$", escaped(name)))
+    parts = [f"{{{run}}}" if number % 2 else rf"\{command}{{{run}}}" for number, run in runs if run]
+    return Glyph(
+        parts[0] if len(parts) == 1 else f"{{{''.join(parts)}}}", name, upright_width(name) * (1.17 if bold else 1)
+    )
 
 
 def _width(letter: str, bold: bool) -> float:

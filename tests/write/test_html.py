@@ -75,6 +75,14 @@ def test_titles_and_descriptions_stay_text():
     assert "&lt;script&gt;alert(1)&lt;/script&gt; &amp; 反向传播" in page and not re.search("<script|<img", page)
 
 
+def test_names_in_any_script_are_set(run, save):
+    text = "input 输入 = 2, σnew = 0.5, größe_1 = 3, x₁y = 1\n"
+    text += "param Δw_αβ = -1\nC = (输入 * Δw_αβ + σnew - größe_1 * x₁y)^2"
+    assert run("derive", save("a.bp", text), "--pictures", "-o", "a.html").exit_code == 0
+    page = Path("a.html").read_text(encoding="utf-8")
+    assert "<mtext>输入</mtext>" in page and ">输入</text>" in page and "größe" in page
+
+
 def test_a_notebook_shows_mathematics_and_no_whole_page():
     model = bpproof.loads(CHAIN)
     for thing, words in [

@@ -72,6 +72,12 @@ def test_the_graph_has_local_and_accumulated_derivatives():
     assert {"da¹ = (W²)ᵀ δ²", "∂C/∂W¹ = δ¹ (a⁰)ᵀ"} <= set(labels(picture, "marked"))
 
 
+def test_the_local_derivative_of_a_softmax_is_the_textbook_one():
+    picture = drawn(bpproof.loads("size n\nparam z[n]\np = softmax(z)\nC = sum(p^3)"), "graph")
+    (local,) = [label for label in labels(picture) if label.startswith("∂p[i]/∂z[j] = ")]
+    assert "δ[i,j] − p[" in local and "softmax" not in local
+
+
 def test_a_local_derivative_is_marked_where_there_is_another_way_round():
     picture = drawn(bpproof.loads("param x = 3\ny = x^2\nC = x * y"), "graph")
     assert {"∂⁺C/∂x = 9", "∂C/∂y = 3", "∂y/∂x = 6"} <= set(labels(picture, "plain"))

@@ -56,6 +56,11 @@ def test_each_gradient_is_worked_before_it_is_used():
     assert [left[-1] for left in lefts[4:7]] == ["³", "²", "¹"]
 
 
+def test_a_minimum_stays_a_minimum():
+    first = lines(worked_example(bpproof.loads("param a = 1, b = -2\nC = min(a, b, 3) - max(a, b)")))[0]
+    assert first == "C = min(a, b, 3) − max(a, b) = min(1, −2, 3) − max(1, −2) = −3"
+
+
 def test_the_classic_numbers(run):
     shown = " ".join(run("example", "--places", "9").output.split())
     assert "netₕ₁ = w₁ i₁ + w₂ i₂ + b₁ = 0.15 · 0.05 + 0.2 · 0.1 + 0.35 = 0.3775" in shown

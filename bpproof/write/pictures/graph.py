@@ -14,13 +14,16 @@ import sympy as sp
 
 from bpproof.model import nodes, terms
 from bpproof.model.model import Model
+from bpproof.model.network import rows_of
 from bpproof.model.source import InputError
 from bpproof.model.statements import Claim, Definition, Size
 from bpproof.prove.prover import NoProof, Prover
 from bpproof.steps.checking import check
 from bpproof.steps.derive import derive
 from bpproof.steps.explicit import explicit, holds_derivative
-from bpproof.steps.graph import Definitions, run_of
+from bpproof.steps.folding import Folder
+from bpproof.steps.formulas import Formula
+from bpproof.steps.graph import Definitions, Run, run_of
 from bpproof.steps.notation import Letters
 from bpproof.write import boxes, formulas, legend
 from bpproof.write.boxes import Box, row
@@ -206,12 +209,19 @@ def _jacobian(model: Model, u: sp.Expr, v: sp.Expr) -> tuple[tuple[sp.Symbol, ..
         return (), found.body
     run = run_of(clause)
     speller = Letters(worked).for_run(run)
-    loops, body = tuple(map(speller.loop, run.axes)), speller(Definitions(worked.network).at(clause, run.entry))
+    loops, body = tuple(map(speller.loop, run.axes)), speller(_shortened(worked, run, u))
     indices = tuple(loop.variable for loop in loops)
     claim = Claim(name="", sides=(name[indices] if indices else name, body), loops=loops)
     if isinstance(proof := check(Prover(worked.network), worked, claim), NoProof):
         raise InputError(proof.reason)
     return indices, body
+
+
+def _shortened(model: Model, run: Run, u: sp.Expr) -> Formula:
+    """In terms of `u` itself, where that is shorter, as for a softmax."""
+    definitions, clauses = Definitions(model.network), model.network.clauses[name_and_member(u)[0]]
+    folder = Folder([rule for clause in clauses for rule in definitions.rules(clause)], definitions.written_out)
+    return folder.shortened(definitions.root.assume(rows_of(run.axes)), definitions.at(run.clause, run.entry))[0]
 
 
 def _port(centre: Point, size: Point, towards: Point, side: int) -> Point:

@@ -12,7 +12,7 @@ import ziamath
 from bpproof.write import unicode
 from bpproof.write.latex import Printer
 from bpproof.write.mathml import mathml
-from bpproof.write.pictures.drawing import COLOURS, Drawing, Line, Point, Shape, Tone
+from bpproof.write.pictures.drawing import COLOURS, Drawing, Label, Line, Point, Shape, Tone
 
 EM = 16
 """In pixels."""
@@ -26,8 +26,7 @@ def svg(drawing: Drawing, title: str) -> str:
     parts += [*map(_line, drawing.lines), *map(_shape, drawing.shapes)]
     canvas = ElementTree.Element("g")
     for label in drawing.labels:
-        formula = ziamath.Math(_letters(mathml(Printer().spelled(label.box).text, display=True)), size=EM * label.scale)
-        group = formula.drawon(canvas, EM * label.centre[0], EM * label.centre[1], "center", "center")
+        group = _lettered(canvas, label)
         group.attrib |= {"fill": f"#{COLOURS[label.tone]}", "aria-label": unicode.spelled(label.box)}
         for part in group.findall(".//*[@fill]"):
             del part.attrib["fill"]
@@ -37,6 +36,18 @@ def svg(drawing: Drawing, title: str) -> str:
         group[:] = [part for part in group if part.tag != "symbol"]  # each formula has brought its own copies
     canvas.insert(0, glyphs)
     return "\n".join([*parts, ElementTree.tostring(canvas, encoding="unicode"), "</svg>\n"])
+
+
+def _lettered(canvas: ElementTree.Element, label: Label) -> ElementTree.Element:
+    """A name in a script that the mathematical font lacks is left to the reader's fonts."""
+    latex, size, (x, y) = Printer().spelled(label.box).text, EM * label.scale, label.centre
+    formula = ziamath.Math(_letters(mathml(latex, display=True)), size=size)
+    if all(map(formula.font.glyphindex, latex)):
+        return formula.drawon(canvas, EM * x, EM * y, "center", "center")
+    place = {"x": f"{EM * x:.1f}", "y": f"{EM * y + size / 3:.1f}", "font-size": f"{size:g}", "text-anchor": "middle"}
+    text = ElementTree.SubElement(canvas, "text", place)
+    text.text = unicode.spelled(label.box)
+    return text
 
 
 def _letters(formula: str) -> str:
