@@ -10,6 +10,7 @@ __version__ = "0.1.0"
 
 # A public name must differ from every submodule's, or importing that submodule would replace it.
 _EXPORTS = {
+    "documents.check": "check_document",
     "model.model": "Model",
     "model.source": "InputError",
     "networks": "mlp",
@@ -21,12 +22,15 @@ _EXPORTS = {
     "steps.derive": "derive",
     "training.train": "train",
     "testing.api": "gradcheck",
+    "testing.oracle": "exact_gradient",
+    "testing.models": "Reference",
     "verdicts": "verify",
     "write.latex": "latex",
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 
 if TYPE_CHECKING:
+    from bpproof.documents.check import check_document as check_document
     from bpproof.model.model import Model as Model
     from bpproof.model.source import InputError as InputError
     from bpproof.networks import mlp as mlp
@@ -36,8 +40,10 @@ if TYPE_CHECKING:
     from bpproof.read.bp import loads as loads
     from bpproof.report import Report as Report
     from bpproof.steps.derive import derive as derive
+    from bpproof.testing.oracle import exact_gradient as exact_gradient
     from bpproof.training.train import train as train
     from bpproof.testing.api import gradcheck as gradcheck
+    from bpproof.testing.models import Reference as Reference
     from bpproof.verdicts import verify as verify
     from bpproof.write.latex import latex as latex
 else:

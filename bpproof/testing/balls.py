@@ -73,10 +73,10 @@ _FUNCTIONS: dict[str, tuple[Callable[..., Any], Callable[..., Any]]] = {
 """Each function, and a bound on how far it moves from y = f(t) within r of t."""
 
 
-def contract(arrays: Sequence[np.ndarray], spec: Any) -> np.ndarray:
-    operands = [part for pair in zip(arrays, spec[0], strict=True) for part in pair]
-    large = len(arrays) > 1 and math.prod(array.size for array in arrays) > 50_000
-    return np.einsum(*operands, spec[1], optimize=large)
+def contract(arrays: Sequence[np.ndarray], node: Node) -> np.ndarray:
+    operands = [part for pair in zip(arrays, node.detail[0], strict=True) for part in pair]
+    large = len(arrays) > 1 and node.size * terms_per_entry(node) > 100_000
+    return np.einsum(*operands, node.detail[1], optimize=large)
 
 
 def terms_per_entry(node: Node) -> int:
@@ -200,10 +200,10 @@ class Balls:
 
     def _einsum(self, node: Node, *args: Ball) -> Ball:
         sizes = [abs(a.mid) for a in args]
-        least = contract(sizes, node.detail)
-        most = contract([size + a.rad for size, a in zip(sizes, args, strict=True)], node.detail)
+        least = contract(sizes, node)
+        most = contract([size + a.rad for size, a in zip(sizes, args, strict=True)], node)
         rad = abs(most - least) + self._summed(terms_per_entry(node) + len(args)) * most + self.tiny * (most != 0)
-        return Ball(contract([a.mid for a in args], node.detail), rad)
+        return Ball(contract([a.mid for a in args], node), rad)
 
     def _gather(self, node: Node, *args: Ball) -> Ball:
         joined = (

@@ -77,6 +77,8 @@ class _Checker:
         )
         generic = self._try(self.search.generic(), GENERIC_POINTS)
         at_inputs = self._try([given], 1)
+        if not at_inputs and self._examination(given).is_outside_domain:
+            raise _Settled("unknown", "the forward pass is not defined at the inputs; pass inputs at which it is")
         if not generic + at_inputs:
             raise _Settled("unknown", "the forward pass is not finite at the inputs, nor near them; pass other inputs")
         self._try(self.search.zeros())
@@ -189,7 +191,7 @@ class _Checker:
     def _report(self, examination: Examination, finding: Finding | None, shrink: bool = True) -> None:
         if finding is None:
             return
-        simple = finding
+        simple, shrink = finding, shrink and not self.program.forward.looked
         for other in filter(
             None, map(self._usable, examination.simpler(finding) if shrink and finding.got.size < 1e4 else ())
         ):
@@ -217,12 +219,6 @@ class _Checker:
         finding = examination.bad_floats()
         if finding and self.program.forward.looked and np.isfinite(finding.got).all():
             finding = self._examination(self.search.jittered(examination.sample)).bad_floats()
-        if (
-            finding
-            and not finding.exact.known[finding.wrong].any()
-            and not all(np.isfinite(y).all() for y in examination.outputs)
-        ):
-            raise _Settled("unknown", "the forward pass is not defined at the inputs; pass inputs at which it is")
         self._report(examination, finding, shrink=False)
 
 

@@ -64,6 +64,12 @@ class Examination:
     def is_defined(self) -> bool:
         return all(self.balls(node).known.all() for node in self.program.forward.nodes)
 
+    @property
+    def is_outside_domain(self) -> bool:
+        """Which is more than that floats overflow."""
+        is_finite = all(np.isfinite(y).all() for y in self.outputs)
+        return not (self.is_defined or is_finite or any(self._best(y).known.all() for y in self.program.forward.nodes))
+
     def _strays(self, real: np.ndarray, node: Node, floor: float = 0) -> np.ndarray:
         """Where real floats are further from the trace than rounding explains."""
         ball = self.floats(node)

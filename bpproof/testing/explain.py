@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from fractions import Fraction
 from string import ascii_lowercase
 
@@ -14,14 +14,23 @@ from bpproof.testing.result import Failure
 from bpproof.trace import operations as op
 from bpproof.trace.graph import Node, cone
 
-LONGEST_FORMULA = 140
+LONGEST_FORMULA = 90
+_REGIONS: dict[str, Callable[[np.ndarray, float], np.ndarray]] = {
+    "{} ==": np.equal,
+    "{} <": np.less,
+    "{} >": np.greater,
+    "|{}| >": lambda x, t: abs(x) > t,
+    "{} <=": np.less_equal,
+    "{} >=": np.greater_equal,
+    "|{}| >=": lambda x, t: abs(x) >= t,
+}
 
 
 def explained(program: Program, finding: Finding, generic: Finding, thresholds: Sequence[float]) -> tuple[str, Failure]:
     """`generic` is the same fault at a point that was not made simple, where a pattern is no accident."""
     error = np.where(finding.wrong, np.nan_to_num(abs(finding.got - finding.exact.mid), nan=np.inf), -1)
     index = tuple(map(int, np.unravel_index(np.argmax(error), error.shape)))
-    got, exact, spread = (float(np.broadcast_to(x, error.shape)[index]) for x in (finding.got, *finding.exact))
+    got, exact, spread = (float(np.broadcast_to(x, error.shape)[index]) + 0 for x in (finding.got, *finding.exact))
     digits = next((n for n in range(6, 17) if f"{got:.{n - 2}g}" != f"{exact:.{n - 2}g}"), 17)
     entry = finding.name + (str(list(index)) if index else "")
     right = (
@@ -66,19 +75,16 @@ def _pattern(finding: Finding, thresholds: Sequence[float]) -> str:
         )
     if got.ndim > 1 and got.shape[-1] == got.shape[-2] and np.allclose(np.swapaxes(got, -1, -2), exact, 1e-5, 0):
         return "it is transposed"
+    if (miss := np.max(abs(got - exact)[sharp]) / np.max(abs(exact[sharp]))) < 1e-5:
+        return f"it is off by only {miss:.0e} of its size, as when a constant is rounded or an epsilon is left out"
     x, name = finding.sample.inputs[finding.name].astype(float), finding.name
     if (wrong | ~sharp).all():
         return ""
-    marks = sorted({sign * t for t in thresholds for sign in (1, -1)} | {0.0}, key=abs)
-    for t in marks if thresholds else marks[:1]:
-        for text, region in {
-            f"{name} == ": x == t,
-            f"{name} < ": x < t,
-            f"{name} > ": x > t,
-            f"|{name}| > ": abs(x) > t,
-        }.items():
-            if np.array_equal(region[sharp], wrong[sharp]) and (wrong & sharp).any():
-                return f"only where {text}{t + 0:g}"
+    marks, told = sorted({sign * t for t in thresholds for sign in (1, -1)} | {0.0}, key=abs), sharp | wrong
+    for text, test in _REGIONS.items() if (wrong & sharp).any() else ():
+        for t in marks:
+            if np.array_equal(test(x, t)[told], wrong[told]):
+                return f"only where {text.format(name)} {t + 0:g}"
     return f"{np.count_nonzero(wrong)} of {wrong.size} entries are wrong"
 
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -18,6 +19,7 @@ from bpproof.trace.gradient import gradients
 from bpproof.trace.graph import KINKS, Look, Node, Untraceable, cone
 
 MOST_PATHS = 32
+Decision = tuple[Node, bool]
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +40,8 @@ class Trace:
     nodes: list[Node]
     looked: list[Node] = field(default_factory=list)
     """What the code branched on. If there is any, the trace holds only near its point."""
+    refused: set[Decision] = field(default_factory=set)
+    """The ways out of an `if` on which the code rejects its inputs."""
 
 
 class _TooManyPaths(BaseException):
@@ -52,11 +56,14 @@ def _is_condition(node: Node) -> bool:
     )
 
 
-def _both_ways(run: Callable[[Look], list[Node]]) -> list[Node]:
-    """Run the code once for each way through its `if`s, and join the results with `where`."""
-    runs = iter(range(MOST_PATHS))
+def _both_ways(run: Callable[[Look], list[Node]], refusable: Container[Decision] | None) -> Trace:
+    """Run the code once for each way through its `if`s, and join the results with `where`.
 
-    def under(decided: dict[Node, bool]) -> list[Node]:
+    A way that ends in a failed check of the inputs is left out, if it is `refusable` (all are, if that is None).
+    """
+    runs, refused = iter(range(MOST_PATHS)), set[Decision]()
+
+    def under(decided: dict[Node, bool]) -> list[Node] | None:
         taken = dict(decided)
 
         def look(node: Node) -> np.ndarray:
@@ -68,33 +75,51 @@ def _both_ways(run: Callable[[Look], list[Node]]) -> list[Node]:
 
         if next(runs, None) is None:
             raise _TooManyPaths
-        result = run(look)
+        try:
+            result: list[Node] | None = run(look)
+        except Untraceable as error:
+            last = next(reversed(taken.items()))
+            if not isinstance(error.__cause__, (AssertionError, ValueError)) or not (
+                refusable is None or last in refusable
+            ):
+                raise
+            refused.add(last)
+            result = None
         while len(taken) > len(decided):
             condition = taken.popitem()[0]
-            other = under(taken | {condition: False})
-            if [node.shape for node in result] != [node.shape for node in other]:
-                raise _TooManyPaths
-            test = op.reshape(condition, ())
-            result = [a if a is b else op.where(test, a, b) for a, b in zip(result, other, strict=True)]
+            result = _joined(condition, result, under(taken | {condition: False}))
         return result
 
-    return under({})
+    if (nodes := under({})) is None:
+        raise _TooManyPaths
+    return Trace(nodes, refused=refused)
 
 
-def traced(run: Callable[[Look], list[Node]], point: Mapping[str, Any], explore: bool = True) -> Trace:
-    balls, looked = Balls(point, decided=True), []
+def _joined(condition: Node, then: list[Node] | None, otherwise: list[Node] | None) -> list[Node] | None:
+    if then is None or otherwise is None:
+        return then or otherwise
+    if [node.shape for node in then] != [node.shape for node in otherwise]:
+        raise _TooManyPaths
+    return [a if a is b else op.where(op.reshape(condition, ()), a, b) for a, b in zip(then, otherwise, strict=True)]
+
+
+def traced(
+    run: Callable[[Look], list[Node]], point: Mapping[str, Any], explore: bool = True,
+    refusable: Container[Decision] | None = None,
+) -> Trace:  # fmt: skip
+    balls, looked = Balls(point, decided=True), list[Node]()
 
     def look(node: Node) -> np.ndarray:
         looked.extend([node] if node.varies else [])
         return balls(node).mid
 
-    nodes = run(look)
+    trace = Trace(run(look), looked)
     if looked and explore and all(map(_is_condition, looked)):
-        try:
-            return Trace(_both_ways(run))
-        except (_TooManyPaths, Untraceable):
-            pass
-    return Trace(nodes, looked)
+        with suppress(_TooManyPaths, Untraceable):
+            joined = _both_ways(run, refusable)
+            if not any(balls(a).apart(balls(b)).any() for a, b in zip(joined.nodes, trace.nodes, strict=True)):
+                return joined
+    return trace
 
 
 @dataclass(eq=False)
@@ -131,7 +156,7 @@ class Program:
         exact = gradients(self.forward.nodes, self.seeds, [self.variables[name] for name in self.wanted])
         self.exact = [self.seen(name, gradient) for name, gradient in zip(self.wanted, exact, strict=True)]
         try:
-            self.claimed = None if self.obstacle else traced(self._backward, point, explore)
+            self.claimed = None if self.obstacle else traced(self._backward, point, explore, self.forward.refused)
         except Untraceable as error:
             self.obstacle = f"the backward pass could not be traced: {error}"
         return self

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -64,7 +65,7 @@ class GradientCheck:
             "domain": [f"{name} {kind}" for name, kind in self.domain.items()],
             "taken as exact": [f"{value!r} = {meaning}" for value, meaning in self.constants.items()],
         }
-        return "\n  ".join(lines + [f"{title}: {', '.join(items)}" for title, items in notes.items() if items])
+        return "\n  ".join(lines + [f"{title}: {_listed(items)}" for title, items in notes.items() if items])
 
     def __repr__(self) -> str:
         return self.message
@@ -72,6 +73,10 @@ class GradientCheck:
 
 def grad_output_name(number: int) -> str:
     return f"grad_output{number + 1}" if number else "grad_output"
+
+
+def _listed(items: Sequence[str]) -> str:
+    return ", ".join(items) if len(items) <= 16 else f"{', '.join(items[:12])} and {len(items) - 12} more"
 
 
 def _shown(array: np.ndarray) -> str:

@@ -71,7 +71,7 @@ class Search:
             yield from (self.sample(draw) for _ in range(3))
 
     def zeros(self) -> Iterator[Sample]:
-        yield self.sample(lambda name, x: 0 * x)
+        yield self.sample(lambda name, x: np.zeros(()))
         yield self.sample(lambda name, x: self.alike(name, x) * self.rng.integers(0, 2, x.shape))
 
     def ties(self) -> Iterator[Sample]:

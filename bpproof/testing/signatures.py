@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from bpproof.testing import trees
+from bpproof.testing.layers import Spy, prepared
 from bpproof.testing.subject import Point, Subject
 from bpproof.trace import operations as op
 from bpproof.trace.array import Traced, node_of
@@ -39,27 +41,18 @@ def _method(layer: Any, names: Sequence[str]) -> str | None:
     return next((name for name in names if callable(getattr(layer, name, None))), None)
 
 
-class _Spy:
-    """Stands for an optimiser to which a layer hands `(parameter, gradient)` during its backward pass."""
-
-    def __init__(self, optimiser: Any, seen: dict[int, Any]) -> None:
-        self._optimiser, self._seen = optimiser, seen
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._optimiser, name)
-
-    def update(self, parameter: Any, gradient: Any) -> Any:
-        self._seen[id(parameter)] = gradient.copy()
-        return self._optimiser.update(parameter, gradient)
-
-
 class NumpyCode(Subject):
     """Each run works on deep copies of the inputs and of the layer. `reference` is traced in place of `forward`."""
 
-    def __init__(self, forward: Any, backward: Any, inputs: Any, reference: Any = None) -> None:
+    def __init__(
+        self, forward: Any, backward: Any, inputs: Any, reference: Any = None, forward_only: bool = False
+    ) -> None:
+        self.forward_only, self.first_output_only = forward_only, False
         self.layer, self.reference, self.passes = None, reference, (forward, backward)
         self.methods: tuple[Any, Any] = (None, None)
-        if backward is None and (backward_name := _method(forward, BACKWARDS)):
+        if forward_only:
+            pass
+        elif backward is None and (backward_name := _method(forward, BACKWARDS)):
             self.layer, self.methods = forward, (_method(forward, FORWARDS), backward_name)
         elif inspect.ismethod(forward) and getattr(backward, "__self__", forward.__self__) is forward.__self__:
             self.layer, self.methods = (
@@ -88,18 +81,24 @@ class NumpyCode(Subject):
         """Real arrays are inputs, and so is a Python float if it gets a gradient."""
         self.paths: dict[str, tuple[int | None, trees.Path]] = {}
         self.inputs, self.slots = {}, dict[str, trees.Path]()
+        lasting: set[trees.Path] = set()
+        if self.layer is not None:
+            self.layer, lasting = prepared(
+                self.layer, lambda layer: self._passes(layer)[0](*copy.deepcopy(self.arguments))
+            )
         for k, (name, tree) in enumerate([*zip(self.names, self.arguments, strict=True), ("self", self.layer)]):
             for path, array in (
                 {(): np.asarray(tree)} if isinstance(tree, (float, np.floating)) else trees.arrays(tree)
             ).items():
                 full = name + trees.spelled(tree, path)
-                self.paths[full], self.inputs[full] = (k if k < len(self.names) else None, path), array
+                if k < len(self.names) or path in lasting:
+                    self.paths[full], self.inputs[full] = (k if k < len(self.names) else None, path), array
         given = {name: self.arguments[k] for name, (k, _) in self.paths.items() if k is not None}
         numbers = {name for name, tree in given.items() if isinstance(tree, (float, np.floating))}
-        self.options = set(numbers)
-        with np.errstate(all="ignore"):
-            ones = [np.ones_like(output) for output in self.forward(self.inputs)]
-            found, layer = self._run(self._filler(self.inputs), ones)
+        self.options = set() if self.forward_only else set(numbers)
+        if self.forward_only:
+            return
+        found, layer = self._first_run()
         self.slots = {
             n: slot for n, (k, path) in self.paths.items() if k is None and (slot := trees.beside(layer, path))
         }
@@ -109,6 +108,17 @@ class NumpyCode(Subject):
                 del self.paths[name], self.inputs[name]
         real = {k for k, _ in self.paths.values()}
         self.fixed = tuple(name for k, name in enumerate(self.names) if k not in real)
+
+    def _first_run(self) -> tuple[dict[str, Any], Any]:
+        """Where there are several outputs, the backward pass may take a gradient for the first alone."""
+        ones = [np.ones_like(output) for output in self.forward(self.inputs)]
+        try:
+            return self._run(self._filler(self.inputs), ones)
+        except (TypeError, ValueError, AttributeError, AssertionError):
+            if len(ones) < 2:
+                raise
+        self.first_output_only = True
+        return self._run(self._filler(self.inputs), ones[:1])
 
     @staticmethod
     def _filler(point: Point) -> Fill:
@@ -132,6 +142,12 @@ class NumpyCode(Subject):
 
     def _split(self, result: Any, backward: Any, arguments: list[Any]) -> tuple[Any, list[Any]]:
         """What the forward pass returned, as its outputs and, if there is one, its cache or gradients."""
+        if self.forward_only:
+            return result, []
+        output, rest = self._output_and_rest(result, backward, arguments)
+        return _leaves(output)[0] if self.first_output_only else output, rest
+
+    def _output_and_rest(self, result: Any, backward: Any, arguments: list[Any]) -> tuple[Any, list[Any]]:
         if not isinstance(result, tuple) or len(result) < 2:
             if backward is None:
                 raise TypeError("with no `backward`, the function must return (loss, gradients)")
@@ -161,7 +177,7 @@ class NumpyCode(Subject):
         for owner in [part for _, part in trees.walk(layer) if hasattr(part, "__dict__") and trees.children(part)]:
             for name, value in vars(owner).items():
                 if "opt" in name and len(parameters(getattr(value, "update", None), required=True)) == 2:
-                    vars(owner)[name] = _Spy(value, handed)
+                    vars(owner)[name] = Spy(value, handed)
         output, cache = self._split(forward(*arguments), backward, arguments)
         seed = _shaped_like(output, iter(seeds))
         fresh = self._arguments(fill)[0]  # the forward pass may have written to its own
@@ -193,7 +209,8 @@ class NumpyCode(Subject):
         if cache:
             spread = isinstance(cache[0], tuple) and len(wanted) == len(seeds) + len(cache[0]) > len(seeds) + 1
             return backward(*(seeds if len(wanted) > len(seeds) else [seed]), *(cache[0] if spread else cache))
-        first = seeds if len(wanted) in (len(seeds), len(seeds) + len(arguments)) else [seed]
+        alone = len(wanted) == len(seeds) and (self.layer or len(wanted) != 1 + len(arguments))
+        first = seeds if alone or len(wanted) == len(seeds) + len(arguments) else [seed]
         later, given = every[len(first) :], dict(zip(self.names, arguments, strict=True))
         known = {**dict.fromkeys(_OUTPUTS, output), **given}
         if all(name in known for name in wanted[len(first) :]) and (wanted[len(first) :] or self.layer or not later):

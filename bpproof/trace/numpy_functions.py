@@ -157,7 +157,9 @@ def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
 
 
 @rule()
-def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
+def _clip(a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min: Any = None, max: Any = None) -> Any:
+    if out is not None:
+        return np.clip(a, a_min, a_max, out=out)
     low, high = (first if first is not None else second for first, second in ((a_min, min), (a_max, max)))
     a = a if low is None else np.maximum(a, low)
     return a if high is None else np.minimum(a, high)
@@ -198,13 +200,13 @@ def _std(*args: Any, **options: Any) -> Any:
 
 
 @rule("max", "amax")
-def _max(a: Traced, axis: Any = None, *, keepdims: bool = False) -> Traced:
-    return _result(op.largest(node_of(a), axis, keepdims), a)
+def _max(a: Traced, axis: Any = None, *, keepdims: bool = False, initial: float = -inf) -> Traced:
+    return _result(op.maximum(op.largest(node_of(a), axis, keepdims), op.constant(initial)), a)
 
 
 @rule("min", "amin")
-def _min(a: Traced, axis: Any = None, *, keepdims: bool = False) -> Any:
-    return -_max(-a, axis, keepdims=keepdims)
+def _min(a: Traced, axis: Any = None, *, keepdims: bool = False, initial: float = inf) -> Any:
+    return -_max(-a, axis, keepdims=keepdims, initial=-initial)
 
 
 @rule()
@@ -220,6 +222,24 @@ def _argmax(a: Traced, axis: int | None = None, *, keepdims: bool = False) -> An
 @rule()
 def _argmin(a: Traced, axis: int | None = None, *, keepdims: bool = False) -> Any:
     return _argmax(-a, axis, keepdims=keepdims)
+
+
+@rule()
+def _any(a: Traced, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return _count_nonzero(a, axis, keepdims=keepdims) > 0.5
+
+
+@rule()
+def _all(a: Traced, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return np.sum(np.logical_not(a), axis, keepdims=keepdims) < 0.5
+
+
+@rule()
+def _isclose(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8) -> Any:
+    return np.abs(np.subtract(a, b)) <= atol + rtol * np.abs(b)
+
+
+FUNCTIONS["allclose"] = lambda *args, **options: np.all(_isclose(*args, **options))
 
 
 @rule()

@@ -144,6 +144,8 @@ def _called(function: np.ufunc, args: tuple[Any, ...]) -> Any:
 def function(called: Callable[..., Any], *args: Any, **options: Any) -> Any:
     name = called.__name__
     out = options.pop("out", None)
+    if name.startswith("atleast_") and len(args) > 1:
+        return tuple(map(called, args))
     if name in MOVES and args and is_symbolic(args[0]) and not any(map(is_symbolic, args[1:])):
         result = args[0].moved(lambda at: called(at, *args[1:], **options))
     elif name in FUNCTIONS:

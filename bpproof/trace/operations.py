@@ -72,6 +72,8 @@ def add(*terms: Node) -> Node:
 
 
 def mul(*factors: Node) -> Node:
+    if len(factors) == 2 and factors[0] is factors[1] and factors[0].varies:
+        return power(factors[0], 2)
     if len(factors) == 2:
         for a, b in (factors, factors[::-1]):
             if a is MINUS_ONE and b.op == "constant":
@@ -144,9 +146,25 @@ def logical_or(a: Node, b: Node) -> Node:
     return logical_not(mul(logical_not(a), logical_not(b)))
 
 
+def _floored(a: Node, floor: Node) -> Node | None:
+    """x, if `a` is maximum(x, floor)."""
+    return a.args[a.args[0] is floor] if a.op == "maximum" and floor in a.args and not floor.shape else None
+
+
 def greater(a: Node, b: Node) -> Node:
+    if x := _floored(a, b):
+        return greater(x, b)
     tied = _among_largest(b, a)
-    return logical_not(tied) if tied else _entrywise("greater", [a, b])
+    return logical_not(tied) if tied else _compared("greater", [a, b])
+
+
+def _compared(op: str, args: list[Node]) -> Node:
+    """A test of a moved branch against a number is moved in its place, so that the two can be seen to belong together."""
+    for k, (moved, other) in enumerate((args, args[::-1])):
+        is_a_branch = moved.op == "gather" and any(source.op in ("maximum", "where") for source in moved.args)
+        if is_a_branch and not other.shape and not other.varies:
+            return gather([_entrywise(op, [s, other][:: -1 if k else 1]) for s in moved.args], moved.detail)
+    return _entrywise(op, args)
 
 
 def greater_equal(a: Node, b: Node) -> Node:
@@ -154,7 +172,10 @@ def greater_equal(a: Node, b: Node) -> Node:
 
 
 def equal(a: Node, b: Node) -> Node:
-    return _among_largest(a, b) or _among_largest(b, a) or _entrywise("equal", in_order((a, b)))
+    for one, other in ((a, b), (b, a)):
+        if _floored(one, other):
+            return logical_not(greater(one, other))
+    return _among_largest(a, b, True) or _among_largest(b, a, True) or _compared("equal", in_order((a, b)))
 
 
 def where(condition: Node, a: Node, b: Node) -> Node:
@@ -264,6 +285,8 @@ def einsum(args: Sequence[Node], axes: Sequence[Sequence[Any]], result: Sequence
     if 0 in sizes.values():
         return constant(0, shape)
     spec = tuple(tuple(number[name] for name in each) for each in axes), tuple(number[name] for name in result)
+    if len(args) == 2 and args[0] is args[1] and spec[0][0] == spec[0][1]:
+        return einsum([power(args[0], 2)], axes[:1], result)
     return args[0] if spec[0] == (spec[1],) else Node("einsum", args, shape, spec)
 
 
@@ -325,9 +348,14 @@ def first_largest(rows: Node) -> Node:
     return Node("first", [rows], rows.shape)
 
 
-def _among_largest(a: Node, top: Node) -> Node | None:
-    """The mask `a == top`, if each entry of `top` is a maximum in which that entry of `a` takes part."""
+def _among_largest(a: Node, top: Node, of_minima: bool = False) -> Node | None:
+    """The mask `a == top`, if each entry of `top` is a maximum in which that entry of `a` takes part.
+
+    A minimum is the negative of a maximum.
+    """
     source, *others = top.args if top.op == "gather" else (top,)
+    if source.op == "mul" and not others and source.args[0] is MINUS_ONE and len(source.args) == 2 and of_minima:
+        return _among_largest(negative(a), gather([source.args[1]], origin(top)[1]))
     if source.op != "max" or others:
         return None
     (rows,) = source.args

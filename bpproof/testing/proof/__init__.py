@@ -8,11 +8,12 @@ from bpproof.testing.balls import Balls
 from bpproof.testing.program import Program
 from bpproof.testing.proof.cases import Cases, NotProved
 from bpproof.testing.proof.constants import Constants
-from bpproof.testing.proof.defined import Signs, require_defined
+from bpproof.testing.proof.defined import Signs, made_total, require_defined
 from bpproof.testing.proof.ties import require_sides, with_shares
 from bpproof.trace.graph import Node, rewritten
 
 __all__ = ["NotProved", "prove", "thresholds"]
+MOST_THRESHOLDS = 16
 
 
 def prove(program: Program, samples: Sequence[Balls]) -> dict[float, str]:
@@ -30,10 +31,12 @@ def prove(program: Program, samples: Sequence[Balls]) -> dict[float, str]:
     )
     claimed, forward = nodes[count : 2 * count], nodes[2 * count :]
     exact = with_shares(nodes[:count], claimed)
-    cases = Cases([*forward, *exact, *claimed])
-    signs = Signs(cases, program.domain)
+    cases = Cases([*forward, *exact, *claimed], program.domain)
+    signs = Signs(cases)
     require_sides(cases, signs, forward, claimed, samples)
-    require_defined(signs, forward, exact, claimed)
+    if guarded := require_defined(signs, forward, exact, claimed):
+        exact, claimed = made_total(exact, guarded), made_total(claimed, guarded)
+        cases = Cases([*exact, *claimed], program.domain)
     sweep = Sweep([cases.opened[node] for node in (*exact, *claimed)], samples[:2], constants)
     for name, left, right in zip(program.wanted, claimed, exact, strict=True):
         if not sweep.equal(cases.opened[left], cases.opened[right]):
@@ -44,8 +47,12 @@ def prove(program: Program, samples: Sequence[Balls]) -> dict[float, str]:
 
 
 def thresholds(nodes: Sequence[Node]) -> list[float]:
-    """The values at which something changes branch."""
+    """The values at which something changes branch, or a denominator is 0."""
     cases = Cases(rewritten(nodes, Constants().rule))
-    return sorted(
-        {float(cut) for pieces in cases.pieces.values() for cut in pieces.cuts} | {float(t) for t in cases.gaps}
-    )[:12]
+    found = {cut for pieces in cases.pieces.values() for cut in pieces.cuts} | cases.gaps
+    for node in cases.pieces:
+        if node.op == "power" and node.detail < 0:
+            pieces = cases.pieces[node.args[0]]
+            if all(atom.op == "input" for atom, _ in pieces.pivot):
+                found.update(-offset / slope for slope, offset in pieces.lines if slope)
+    return [float(t) for t in sorted(found, key=abs)[:MOST_THRESHOLDS] if abs(t) < 1e300]

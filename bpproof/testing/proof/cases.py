@@ -8,11 +8,12 @@ nodes `above(pivot, cut)`, and it says nothing about ties.
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import pairwise
 
+from bpproof.testing.domains import Domain
 from bpproof.testing.proof.constants import rational_of
 from bpproof.trace import operations as op
 from bpproof.trace.graph import Node, cone
@@ -100,7 +101,8 @@ _COMPARING = ("maximum", "greater", "equal")
 
 
 class Cases:
-    def __init__(self, roots: Sequence[Node]) -> None:
+    def __init__(self, roots: Sequence[Node], domain: Mapping[str, Domain] | None = None) -> None:
+        self.domain = domain or {}
         self.pieces: dict[Node, Pieces] = {}
         """Each node as a function of a pivot, which at worst is the node itself."""
         self.opened: dict[Node, Node] = {}
@@ -133,6 +135,8 @@ class Cases:
         if (value := rational_of(node)) is not None:
             return Pieces((), ((NIL, value),))
         args = [self.pieces[arg] for arg in node.args]
+        if node.op in ("greater", "equal") and any(arg.number == 0 for arg in node.args):
+            args = list(map(self._same_sign, node.args))
         if node.op == "gather" and len(args) == 1 and not args[0].pivot:
             return args[0]
         is_linear = node.op != "mul" or sum(not arg.is_steps for arg in args) <= 1
@@ -145,15 +149,37 @@ class Cases:
             return found
         return Pieces(((node, UNIT),), ((UNIT, NIL),))
 
+    def _same_sign(self, node: Node) -> Pieces:
+        """Something with the sign of the node, as x has that of tanh(x), of exp(x) - 1 and so of an ELU."""
+        pieces = self.pieces[node]
+        if pieces.cuts or len(pieces.pivot) != 1:
+            return pieces
+        ((atom, _),), ((slope, offset),), inner = pieces.pivot, pieces.lines, None
+        if atom.op == "apply" and offset == {"tanh": 0, "erf": 0, "exp": -slope}.get(atom.detail):
+            inner = self._same_sign(atom.args[0])
+        elif atom.op in ("where", "maximum") and not offset:
+            args = [
+                self.pieces[arg] if (atom.op, k) == ("where", 0) else self._same_sign(arg)
+                for k, arg in enumerate(atom.args)
+            ]
+            inner = (
+                _combined(_RULES[atom.op], args, atom.op == "maximum")
+                if atom.op == "maximum" or args[0].is_steps
+                else None
+            )
+        return (inner and _combined(_product, [inner, Pieces((), ((NIL, slope),))])) or pieces
+
     def pivot_node(self, pivot: Pivot) -> Node:
         return op.add(*[op.mul(op.rational(weight), self.opened[atom]) for atom, weight in pivot])
 
     def _written(self, pieces: Pieces) -> Node:
         pivot = self.pivot_node(pieces.pivot)
         lines = [op.add(op.mul(op.rational(a), pivot) if a else op.ZERO, op.rational(b)) for a, b in pieces.lines]
-        result = lines[0]
+        result, bounds = lines[0], (pivot.op == "input" and self.domain.get(pivot.detail)) or Domain()
         for cut, (before, line) in zip(pieces.cuts, pairwise(lines), strict=True):
-            if line is not before:
+            if cut <= bounds.low:
+                result = line
+            elif line is not before and cut < bounds.high:
                 above = Node("above", [pivot], pivot.shape, cut)
                 result = above if (line, result) == (op.ONE, op.ZERO) else op.where(above, line, result)
         return result

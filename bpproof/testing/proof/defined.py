@@ -12,10 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bpproof.testing.balls import terms_per_entry
-from bpproof.testing.domains import Domain
 from bpproof.testing.proof.cases import Cases, NotProved, Pieces, Pivot
 from bpproof.trace import operations as op
-from bpproof.trace.graph import ENTRYWISE, STEPS, Node, cone
+from bpproof.trace.graph import ENTRYWISE, STEPS, Node, cone, rewritten
 
 
 class Interval(NamedTuple):
@@ -86,23 +85,17 @@ def _cells(pieces: Pieces) -> Iterator[tuple[Interval, Fraction, Fraction]]:
 class Signs:
     """What is known of the values of nodes. `bounds` holds of pivots, and `nonzeros` are pivots and values they avoid."""
 
-    def __init__(self, cases: Cases, domain: Mapping[str, Domain]) -> None:
-        self.cases, self.domain = cases, domain
-        self.bounds: dict[Pivot, Interval] = {}
-        self.nonzeros: set[tuple[Pivot, Fraction]] = set()
+    def __init__(self, cases: Cases, outer: Signs | None = None, local: Mapping[Pivot, Interval] | None = None) -> None:
+        self.cases, self._outer, self._local = cases, outer, local or {}
+        self.bounds: dict[Pivot, Interval] = outer.bounds if outer else {}
+        self.nonzeros: set[tuple[Pivot, Fraction]] = outer.nonzeros if outer else set()
         self._ranges: dict[Node, Interval] = {}
 
     def given(self, condition: Node, truth: bool) -> Signs:
         """For the entries at which the condition has this truth."""
-        pieces, signs = self.cases.pieces[condition], Signs(self.cases, self.domain)
-        signs.bounds, signs.nonzeros = self.bounds, self.nonzeros
-        cells = [cell for cell, slope, offset in _cells(pieces) if slope or bool(offset) == truth]
-        signs._local = {pieces.pivot: hull([end for cell in cells for end in cell.ends])} if cells else {}
-        signs._outer = self
-        return signs
-
-    _local: Mapping[Pivot, Interval] = {}
-    _outer: Signs | None = None
+        pieces = self.cases.pieces[condition]
+        ends = [end for cell, slope, offset in _cells(pieces) if slope or bool(offset) == truth for end in cell.ends]
+        return Signs(self.cases, self, {pieces.pivot: hull(ends)} if ends else {})
 
     def range(self, root: Node) -> Interval:
         outer = self._outer
@@ -134,7 +127,7 @@ class Signs:
 
     def _of_operation(self, node: Node) -> Interval:
         args = [self._ranges[arg] for arg in node.args]
-        if node.op == "input" and (domain := self.domain.get(node.detail)):
+        if node.op == "input" and (domain := self.cases.domain.get(node.detail)):
             return Interval(*[Fraction(end) if isfinite(end) else end for end in (domain.low, domain.high)])
         if node.op == "constant" and np.isfinite(node.detail).all():
             return Interval(Fraction(float(node.detail.min())), Fraction(float(node.detail.max())), False, False)
@@ -187,6 +180,8 @@ class Signs:
         if not slope:
             return
         self.nonzeros.add((pivot, root))
+        pieces = self.cases.pieces[node]
+        self.nonzeros.update((pieces.pivot, cut) for cut, tie in zip(pieces.cuts, pieces.ties, strict=True) if not tie)
         if positive:
             side = Interval(root) if slope > 0 else Interval(-inf, root)
             self.bounds[pivot] = side.within(self.bounds.get(pivot, side))
@@ -245,11 +240,17 @@ def _reads(roots: Sequence[Node]) -> Iterator[tuple[Node, tuple[Node, bool] | No
                 pending += [(arg, branch if node.op in ENTRYWISE else None) for arg in node.args]
 
 
-def require_defined(signs: Signs, forward: Sequence[Node], exact: Sequence[Node], claimed: Sequence[Node]) -> None:
-    """The chain rule's formula is held to it too, since the kernel's proof says nothing where that is undefined."""
+def require_defined(
+    signs: Signs, forward: Sequence[Node], exact: Sequence[Node], claimed: Sequence[Node]
+) -> dict[Node, Node]:
+    """The chain rule's formula is held to it too, since the kernel's proof says nothing where that is undefined.
+
+    Returns the operations that are defined only thanks to a branch, each with a mask of where it is read.
+    """
+    guarded: dict[Node, Node] = {}
     branches = {node for node in cone(forward) if node.op == "where" and node.args[0].varies}
-    always = cone(forward, branches)
-    for node in always:
+    always = cone([*forward, *(node.args[0] for node in cone(forward, branches) if node in branches)], branches)
+    for node in {node for node, branch in _reads(forward) if branch is None}.intersection(always):
         if (positive := _need(node)) is not None:
             signs.assume(node.args[0], positive)
     inverted = {node.args[0] for node in always if node.op == "inverse"}
@@ -259,11 +260,29 @@ def require_defined(signs: Signs, forward: Sequence[Node], exact: Sequence[Node]
                 raise NotProved(f"{whose} inverts a matrix that may be singular")
             if (positive := _need(node)) is not None:
                 test = Signs.positive if positive else Signs.nonzero
-                if not test(signs, node.args[0]) and not (branch and test(signs.given(*branch), node.args[0])):
-                    trouble = (
-                        "take the root or logarithm of something that is not positive" if positive else "divide by 0"
-                    )
+                if test(signs, node.args[0]):
+                    continue
+                if (
+                    not branch
+                    or np.broadcast_shapes(branch[0].shape, node.shape) != node.shape
+                    or not test(signs.given(*branch), node.args[0])
+                ):
+                    trouble = "take a root or logarithm of what is not positive" if positive else "divide by 0"
                     raise NotProved(f"{whose} may {trouble} where the forward pass does not")
+                read = op.broadcast(branch[0] if branch[1] else op.logical_not(branch[0]), node.shape)
+                guarded[node] = op.logical_or(guarded[node], read) if node in guarded else read
+    if not guarded.keys().isdisjoint(cone(guarded.values())):
+        raise NotProved("a branch hangs on something that is defined only in another branch")
+    return guarded
+
+
+def made_total(roots: Sequence[Node], guarded: Mapping[Node, Node]) -> list[Node]:
+    """Where a guarded operation is not read it gets 1, so that every node is defined wherever the forward pass is."""
+
+    def rule(node: Node, args: list[Node]) -> Node:
+        return op.rebuilt(node, [op.where(guarded[node], args[0], op.ONE)] if node in guarded else args)
+
+    return rewritten(roots, rule)
 
 
 def _is_regular(matrix: Node, inverted: set[Node], signs: Signs) -> bool:

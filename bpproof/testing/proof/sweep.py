@@ -6,7 +6,6 @@ replaced by that one. Values only suggest what to ask.
 
 from __future__ import annotations
 
-import heapq
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterator, Sequence
 
@@ -61,11 +60,21 @@ class Sweep:
 
     def _fingerprint(self, node: Node) -> Hashable:
         balls = [sample(node) for sample in self.samples]
-        if all((abs(ball.mid) <= ball.rad).all() for ball in balls):
+        if all(self._cancels(node, sample) for sample in self.samples):
             return "zero"
         weights = np.resize(self._weights, node.size)
         marks = [np.ravel(ball.mid) @ weights for ball in balls]
         return (node.shape, *[f"{mark:.8g}" for mark in marks]) if np.isfinite(marks).all() else None
+
+    @staticmethod
+    def _cancels(node: Node, sample: Balls) -> bool:
+        """In a deep graph the balls are too wide to tell."""
+        size, ball = abs(sample(node).mid).max(), sample(node)
+        operands = min if node.op in ("mul", "einsum") else max
+        is_small = size <= 1e-9 * operands(abs(sample(arg).mid).max() for arg in node.args)
+        return bool((abs(ball.mid) <= ball.rad).all()) and (
+            is_small or all(abs(sample(a).mid).max() < 1e-14 for a in node.args)
+        )
 
     def _proved(self, left: Node, right: Node, effort: Effort) -> bool:
         if left is right:
@@ -118,26 +127,18 @@ def _is_mask(node: Node) -> bool:
 
 
 def _cuts(left: Node, right: Node) -> Iterator[set[Node]]:
-    """The latest nodes that both sides read, and then such sets further and further back."""
-    sides = {left: 1, right: 2}
-    pending = sorted((-node.serial, node) for node in sides)
-    opened, skip = 0, 0
+    """The latest nodes that both sides are built from, and then such sets further and further back."""
+    if right.varies:
+        shared = set(cone([left])).intersection(cone([right]))
+    else:
+        shared = {node for node, uses in Counter(arg for node in cone([left]) for arg in node.args).items() if uses > 1}
+    shared = {node for node in shared if node.varies and node.args and not _is_mask(node)}
+    opened = 0
     while True:
-        cut: set[Node] = set()
-        while pending:
-            node = heapq.heappop(pending)[1]
-            if sides[node] == 3 and node.varies and node.args and not _is_mask(node):
-                if not skip or is_opaque(node):
-                    cut.add(node)
-                    continue
-                skip -= 1
-            for arg in node.args:
-                if arg not in sides:
-                    heapq.heappush(pending, (-arg.serial, arg))
-                sides[arg] = sides.get(arg, 0) | sides[node]
-        yield cut
-        if all(map(is_opaque, cut)):
+        cut = [node for node in cone([left, right], shared) if node in shared]
+        yield set(cut)
+        latest = [node for node in cut if not is_opaque(node)][-1 - opened // 2 :]
+        if not latest:
             return
-        skip = 1 + opened // 2
-        opened += skip
-        pending = sorted((-node.serial, node) for node in cut)
+        opened += len(latest)
+        shared.difference_update(latest)
