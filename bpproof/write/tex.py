@@ -30,7 +30,8 @@ from bpproof.write.pictures.tikz import tikz
 
 WIDTH, FRAGMENT_WIDTH = 41.0, 32.0
 """Of the text, in ems. A fragment fits the standard classes at any of their sizes."""
-TALLEST_FIGURE = 46.0
+TALLEST = 1.13
+"""The height of a picture against the width of the text, which leaves room for a caption."""
 REASON, NARROW_REASON = 17.0, 12.0
 MOST_ROWS = 12
 """A formula with more rows may run on to the next page, and so cannot be boxed."""
@@ -120,7 +121,7 @@ class _Page:
                         yield from [self._text(instruction.text), *self._equations(instruction.formulas, repeated=True)]
                 yield r"\end{algorithmsteps}"
             case Figure(_, drawing, caption):
-                scale = min(1, self.width / drawing.size[0], TALLEST_FIGURE / drawing.size[1])
+                scale = min(1, self.width / drawing.size[0], TALLEST * self.width / drawing.size[1])
                 yield from [r"\begin{figure}[!ht]", r"\centering", *tikz(drawing, scale)]
                 yield from [rf"\caption[]{{{self._text(caption)}}}", r"\end{figure}"]
 
