@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,9 @@ from bpproof.numeric.generated import unshared
 from bpproof.numeric.lambdify import Outputs
 from bpproof.numeric.wanted import read_all
 from bpproof.read.bp import load
+from bpproof.trace import operations as op
 from bpproof.trace.array import is_symbolic
+from bpproof.trace.interception import intercepted
 
 
 class Reference(Outputs):
@@ -28,6 +31,7 @@ class Reference(Outputs):
         super().__init__(model, read_all(model, output), alone=True)
         self._names, self._fixed = arguments.replace(",", " ").split(), fixed
         self._ranks = {name: len(clauses[0].axes) for name, clauses in model.network.clauses.items()}
+        self._traceable = _for_stand_ins(self.program.function)
 
     def __call__(self, /, *values: Any, **more: Any) -> Any:
         if len(values) != len(self._names):
@@ -47,7 +51,18 @@ class Reference(Outputs):
         stand_ins = {name: value for name, value in given.items() if is_symbolic(value)}
         checked, _ = self._arguments(given | {name: np.zeros(value.shape) for name, value in stand_ins.items()})
         arguments = [stand_ins.get(name, value) for name, value in zip(self.program.arguments, checked, strict=True)]
-        return self.program.function(*unshared(arguments))[0]
+        if not stand_ins:
+            return self.program.function(*unshared(arguments))[0]
+        with intercepted(next(iter(stand_ins.values())).look, [self._traceable]):
+            return self._traceable(*unshared(arguments))[0]
+
+
+def _for_stand_ins(function: Any) -> FunctionType:
+    """Generated code, without the two functions in it that go through Python's floats."""
+    numpy, erf = ModuleType("numpy"), function.__globals__["erf"]
+    vars(numpy).update(vars(np), float64=lambda x: x if is_symbolic(x) else np.float64(x))
+    changes = {"numpy": numpy, "erf": lambda x: x.like(op.apply("erf", x.node)) if is_symbolic(x) else erf(x)}
+    return FunctionType(function.__code__, function.__globals__ | changes)
 
 
 def _is_array(value: Any) -> bool:

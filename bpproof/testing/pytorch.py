@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 from unittest.mock import patch
@@ -20,10 +20,11 @@ from bpproof.testing.result import GradientCheck
 from bpproof.testing.signatures import parameters
 from bpproof.testing.subject import Point, Subject
 from bpproof.trace.array import Traced, node_of
-from bpproof.trace.aten import tensors_in
-from bpproof.trace.aten_exits import Namespaces, traced
+from bpproof.trace.aten import Casts, tensors_in
+from bpproof.trace.aten_exits import traced
 from bpproof.trace.aten_memory import Tensor, dtype_for, numbers_of, tensor_like
 from bpproof.trace.graph import Look, Node, Untraceable
+from bpproof.trace.interception import intercepted
 
 _WRONG_SHAPE = re.compile(r"Function (\w+) returned an invalid gradient at index (\d+) - got (\[.*?\]).*(\[.*\])")
 
@@ -70,7 +71,9 @@ class Call:
             for path, leaf in tree_leaves_with_path(argument)
         ]
         self.options = [name for name, leaf in found if not isinstance(leaf, Tensor) and leaf is not None]
+        self.modules: list[torch.nn.Module] = []
         if isinstance(module := getattr(function, "__self__", function), torch.nn.Module):
+            self.modules += module.modules()
             found += [(f"self.{name}", each) for name, each in (*module.named_parameters(), *module.named_buffers())]
         first = {id(leaf): name for name, leaf in reversed(found) if isinstance(leaf, Tensor)}
         self.tensors: dict[str, Tensor] = {name: leaf for name, leaf in found if first.get(id(leaf)) == name}
@@ -83,7 +86,7 @@ class Call:
 
     @contextmanager
     def holding(self, point: Point) -> Iterator[dict[str, Tensor]]:
-        """The user's own tensors, on new memory for the while, since a closure or a module may know them by identity."""
+        """The user's own tensors, on new memory for the while, since a closure may know them by identity."""
         held: dict[str, Tensor] = {}
         with ExitStack() as stack:
             for name, tensor in self.tensors.items():
@@ -164,16 +167,16 @@ class TorchCode(Subject):
     """Every tensor of floats is an input. `reference` takes stand-ins, and is traced in place of the call."""
 
     def __init__(self, call: Call, reference: Callable[..., Any] | None = None) -> None:
-        self.call, self.reference, self.outputs = call, reference, call.sample()
+        with Casts() as self.casts:
+            self.call, self.reference, self.outputs = call, reference, call.sample()
         varied = [name for name, tensor in call.tensors.items() if tensor.is_floating_point() and tensor.numel()]
         self.inputs = {name: numbers_of(call.tensors[name]) for name in varied}
         self.fixed = (*(name for name in call.tensors if name not in varied), *call.options)
-        self._in_numpy: Namespaces = {}
         self.dtypes = {tensor.dtype for tensor in (*self.outputs, *(call.tensors[name] for name in varied))}
 
     @property
     def epsilon(self) -> float:
-        return max(torch.finfo(dtype).eps for dtype in self.dtypes)
+        return max(torch.finfo(dtype).eps for dtype in self.dtypes | self.casts.dtypes)
 
     def rounded(self, values: np.ndarray, like: np.ndarray) -> np.ndarray:
         values = np.array(values, like.dtype)
@@ -216,15 +219,17 @@ class TorchCode(Subject):
     def _traced(
         self, run: Callable[..., list[Tensor]], point: Mapping[str, Node], look: Look, more: Sequence[Any] = ()
     ) -> list[Node]:
-        known = len(self._in_numpy)
-        try:
+        def attempt() -> list[Node]:
             with torch.enable_grad(), self.call.holding({}) as held:
-                inputs = [*((held[name], point[name]) for name in point), *more]
-                return traced(lambda: run(held), inputs, look, self._in_numpy)
+                return traced(lambda: run(held), [*((held[name], point[name]) for name in point), *more], look)
+
+        try:
+            return attempt()
         except Untraceable:
-            if len(self._in_numpy) == known:
-                raise
-        return self._traced(run, point, look, more)
+            # Code that goes through NumPy may need that tracer's stand-ins, which would confuse code that does not.
+            with suppress(Untraceable), intercepted(look, [self.call.function, *self.call.modules]):
+                return attempt()
+            raise
 
 
 def _seed(values: np.ndarray, like: Tensor) -> Tensor:

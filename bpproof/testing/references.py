@@ -21,7 +21,7 @@ def traceable(reference: Any) -> Callable[..., Any]:
     def call(*arguments: Any) -> Any:
         look, faults = next(symbols_in(arguments)).look, []
         try:
-            with intercepted(look, [getattr(reference, "__globals__", {})]):
+            with intercepted(look, [reference]):
                 return reference(*_copies(arguments))
         except Exception as error:
             faults.append(f"on NumPy arrays the reference raised {type(error).__name__}: {error}")

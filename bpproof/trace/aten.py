@@ -16,8 +16,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from bpproof.trace.array import is_symbolic
-from bpproof.trace.aten_memory import Memory, tensor_like
-from bpproof.trace.aten_rules import MOVES, RULES, moved
+from bpproof.trace.aten_memory import Memory, storage_of, tensor_like
+from bpproof.trace.aten_rules import RULES
 from bpproof.trace.graph import Look, Node, Untraceable
 
 RESHAPES = {"_unsafe_view", "is_same_size", "unsafe_split", "unsafe_split_with_sizes"}
@@ -25,7 +25,27 @@ RESHAPES = {"_unsafe_view", "is_same_size", "unsafe_split", "unsafe_split_with_s
 FACTORIES = {"zeros", "ones", "full", "empty", "empty_strided", "empty_permuted", "rand", "randn", "randint"}
 
 
-class Tracer(TorchDispatchMode):
+class _Mode(TorchDispatchMode):
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # True would import Dynamo, which takes seconds
+
+
+class Casts(_Mode):
+    """Notes the float types to which the code converts floats, since the coarsest limits its accuracy."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.dtypes: set[torch.dtype] = set()
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        if func is torch.ops.aten._to_copy.default and args[0].is_floating_point() and result.is_floating_point():
+            self.dtypes.add(result.dtype)
+        return result
+
+
+class Tracer(_Mode):
     def __init__(self, look: Look) -> None:
         super().__init__()
         self._look, self._has_looked = look, False
@@ -33,10 +53,6 @@ class Tracer(TorchDispatchMode):
         self.memory = Memory(self.look)
         self.failure: Exception | None = None
         """Kept, since the traced code may catch it and go another way than it does when it is run."""
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # True would import Dynamo, which takes seconds
 
     def look(self, node: Node) -> np.ndarray:
         self._has_looked |= node.varies
@@ -52,8 +68,14 @@ class Tracer(TorchDispatchMode):
     def _traced(self, func: Any, args: Any, options: dict[str, Any]) -> Any:
         name = func.overloadpacket.__name__ if func.namespace == "aten" else func.name()
         base = name.removesuffix("_")
+        if _is_an_alias(func):
+            with self:
+                return func.decompose(*args, **options)
         if func.is_view or torch.Tag.inplace_view in func.tags or name in RESHAPES:
-            return func(*args, **options)
+            result = func(*args, **options)
+            if not all(storage_of(view) is storage_of(args[0]) for view in tensors_in(result)):
+                raise Untraceable(f"it uses `{name}`, which made a copy where a view was expected")
+            return result
         if (made := name.removeprefix("new_").removesuffix("_like")) in FACTORIES and "out" not in options:
             result = func(*args, **options)
             # What is read before it is written must not pass for a number.
@@ -64,19 +86,19 @@ class Tracer(TorchDispatchMode):
         outs = {argument.name for argument in func._schema.arguments if argument.is_out}
         given = {key: value for key, value in options.items() if key not in outs}
         values: Any = NotImplemented
-        if (base in RULES or base in MOVES) and not _is_an_alias(func):
+        if base in RULES:
             operands, settings = tree_map_only(torch.Tensor, self.memory.read, (args, given))
-            rule = RULES.get(base)
-            values = rule(*operands, **settings) if rule else moved(base, *operands, **settings)
+            self._has_looked = False
+            values = RULES[base](*operands, **settings)
         if values is NotImplemented:
             return self._expanded(func, name, args, options)
         return self._recorded(func, args, options, values)
 
     def _recorded(self, func: Any, args: Any, options: dict[str, Any], values: Any) -> Any:
-        if type(values) in (bool, int):
+        if not isinstance(func._schema.returns[0].type, torch.TensorType):
             return values
         is_fresh = not func._schema.is_mutable
-        if self._has_looked and is_fresh and type(values) is np.ndarray and func is torch.ops.aten.nonzero.default:
+        if func is torch.ops.aten.nonzero.default:
             return torch.tensor(values, device=args[0].device)
         if self._has_looked:  # a mask can decide a shape
             args = (args[0], *tree_map_only(torch.Tensor, self._as_looked, args[1:]))
@@ -108,7 +130,7 @@ class Tracer(TorchDispatchMode):
 
 
 def _is_an_alias(func: Any) -> bool:
-    """Such an overload only calls others, and may take other arguments than the rule of its name."""
+    """Such an overload only calls others. It may copy though it is marked as a view, as `reshape` does."""
     return func.has_kernel_for_dispatch_key(torch._C.DispatchKey.CompositeImplicitAutograd)
 
 
@@ -116,8 +138,6 @@ def _expansion(func: Any, operand: torch.Tensor) -> Callable[..., Any] | None:
     keys = torch._C.DispatchKey
     if torch.Tag.nondeterministic_seeded in func.tags:
         return None
-    if _is_an_alias(func):
-        return func.decompose
     if func in decomposition_table:
         return decomposition_table[func]
     if func.namespace != "aten" or func.has_kernel_for_dispatch_key(keys.CompositeExplicitAutograd):

@@ -1,8 +1,7 @@
-"""The methods by which numbers leave a tensor with no ATen operation. While code is traced, each is followed or refused."""
+"""The methods by which numbers leave a tensor with no ATen operation. Each is followed or refused."""
 
 from __future__ import annotations
 
-import sys
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
@@ -11,44 +10,41 @@ from unittest.mock import patch
 
 import numpy as np
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._python_dispatch import _disable_current_modes, _get_current_dispatch_mode
 
 from bpproof.trace.array import Traced, is_symbolic, lifted, node_of, symbols_in
 from bpproof.trace.aten import Tracer, tensors_in
 from bpproof.trace.aten_memory import Tensor, dtype_for, storage_of
 from bpproof.trace.graph import Look, Node, Untraceable
-from bpproof.trace.interception import intercepted
 
 REFUSED = ("data_ptr", "const_data_ptr", "untyped_storage", "__array__", "__dlpack__", "apply_", "map_", "map2_")
 _PATCHING = threading.RLock()
-Namespaces = dict[int, dict[str, Any]]
 
 
-def traced(
-    run: Callable[[], Sequence[Tensor]], inputs: Iterable[tuple[Tensor, Node]], look: Look, in_numpy: Namespaces
-) -> list[Node]:
-    """What `run` returns, when each of these tensors holds its node. Each must fill a storage of its own.
-
-    `in_numpy` has the modules that are known to call `.numpy()`, and gains those that are found to. If there are any,
-    NumPy's functions are intercepted as for NumPy code.
-    """
+def traced(run: Callable[[], Sequence[Tensor]], inputs: Iterable[tuple[Tensor, Node]], look: Look) -> list[Node]:
+    """What `run` returns, when each of these tensors holds its node. Each must fill a storage of its own."""
     tracer = Tracer(look)
     for tensor, node in inputs:
         tracer.memory.share(tensor, Traced(node, dtype_for(tensor), tracer.look))
     try:
         with _PATCHING, ExitStack() as stack, torch.autograd.set_multithreading_enabled(False):
-            _Exits(tracer, in_numpy).guard(stack)
-            with tracer:
+            _Exits(tracer).guard(stack)
+            with sdpa_kernel(SDPBackend.MATH), tracer:  # attention as its formula, and not as one kernel
                 results = run()
         nodes = [node_of(tracer.memory.read(tensor)) for tensor in results]
         tracer.memory.close()
     except Exception as error:
-        tracer.failure = tracer.failure or error
-    if isinstance(failure := tracer.failure, Untraceable):
-        raise failure
-    if failure:
-        raise Untraceable(f"on traced tensors it raised {type(failure).__name__}: {failure}") from failure
+        if not tracer.failure:
+            raise _untraceable(error) from error
+    if tracer.failure:  # ours, so it is given no cause: that would pass for the code's own check of its inputs
+        raise _untraceable(tracer.failure) from None
     return nodes
+
+
+def _untraceable(error: Exception) -> Untraceable:
+    is_worded = isinstance(error, Untraceable)
+    return Untraceable(str(error) if is_worded else f"on traced tensors it raised {type(error).__name__}: {error}")
 
 
 def on_stand_ins(function: Callable[..., Any], arguments: Sequence[Any], look: Look) -> Any:
@@ -62,13 +58,13 @@ def on_stand_ins(function: Callable[..., Any], arguments: Sequence[Any], look: L
         return [tensor for tensor in tensors_in(result) if tensor.is_floating_point()]
 
     with torch.no_grad():
-        results = [Traced(node, float, look) for node in traced(run, inputs, look, {})]
+        results = [Traced(node, float, look) for node in traced(run, inputs, look)]
     return results[0] if len(results) == 1 else results
 
 
 class _Exits:
-    def __init__(self, tracer: Tracer, in_numpy: Namespaces) -> None:
-        self.tracer, self.memory, self.in_numpy = tracer, tracer.memory, in_numpy
+    def __init__(self, tracer: Tracer) -> None:
+        self.tracer, self.memory = tracer, tracer.memory
 
     def guard(self, stack: ExitStack) -> None:
         methods: dict[str, Callable[..., Any]] = {"numpy": self.numpy, "item": self.item, "tolist": self.tolist}
@@ -77,8 +73,6 @@ class _Exits:
         for owner, rules in ((Tensor, methods), (torch, makers)):
             for name, rule in rules.items():
                 stack.enter_context(patch.object(owner, name, self.wrapped(getattr(owner, name), rule)))
-        if self.in_numpy:
-            stack.enter_context(intercepted(self.tracer.look, [*self.in_numpy.values()]))
 
     def wrapped(self, original: Any, rule: Callable[..., Any]) -> Callable[..., Any]:
         def call(*args: Any, **options: Any) -> Any:
@@ -113,8 +107,6 @@ class _Exits:
 
     def numpy(self, original: Any, tensor: Tensor, **options: Any) -> Any:
         """The NumPy tracer takes over, on the same memory."""
-        caller = sys._getframe(2).f_globals
-        self.in_numpy[id(caller)] = caller
         with _disable_current_modes():
             if self.memory.is_traced(tensor) or (tensor.is_floating_point() and storage_of(tensor).resizable()):
                 return self.memory.writable(tensor).view()

@@ -155,4 +155,4 @@ def _key(tensor: Tensor) -> int:
 
 
 def _can_be_marked(tensor: Tensor) -> bool:
-    return storage_of(tensor).resizable() and storage_of(tensor).nbytes() > 0
+    return not tensor._is_zerotensor() and storage_of(tensor).resizable() and storage_of(tensor).nbytes() > 0

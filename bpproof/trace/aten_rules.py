@@ -20,13 +20,16 @@ from bpproof.trace.array import Traced, is_symbolic, lifted, node_of, symbols_in
 from bpproof.trace.graph import Untraceable
 from bpproof.trace.numpy_rules import FUNCTIONS
 
-MOVES = set(
-    ["cat", "stack", "flip", "roll", "repeat", "tril", "triu", "diag_embed", "im2col", "slice_backward", "select_backward", "diagonal_backward", "slice_scatter", "select_scatter", "diagonal_scatter", "pixel_shuffle", "pixel_unshuffle", "reflection_pad1d", "reflection_pad2d", "replication_pad1d", "replication_pad2d"]
-)
+_MOVES = """cat stack flip roll repeat tril triu diag_embed im2col slice_backward select_backward diagonal_backward
+    slice_scatter select_scatter diagonal_scatter pixel_shuffle pixel_unshuffle reflection_pad1d
+    reflection_pad2d replication_pad1d replication_pad2d"""
 """Those that only pick, repeat and reorder the entries of their tensors, and may add zeros."""
+_LINEAR = """avg_pool2d avg_pool3d _adaptive_avg_pool2d upsample_nearest1d upsample_nearest2d upsample_linear1d
+    upsample_bilinear2d upsample_bicubic2d"""
+MOST_COLUMNS = 10_000
 
 
-def moved(name: str, *args: Any, **options: Any) -> Traced:
+def _moved(name: str, *args: Any, **options: Any) -> Traced:
     """PyTorch itself does the move, on the numbers of the entries."""
     sources = [op.ZERO]
 
@@ -43,14 +46,30 @@ def moved(name: str, *args: Any, **options: Any) -> Traced:
     return Traced(op.gather(sources, index), float if first.dtype.kind == "f" else first.dtype, first.look)
 
 
+def _linear(name: str, x: Traced, *args: Any, **options: Any) -> Traced:
+    """PyTorch gives the matrix. The operation is linear in its first tensor, and reads only the others' shapes."""
+    if x.size > MOST_COLUMNS:
+        raise Untraceable(f"it uses `{name}` on more than {MOST_COLUMNS:,} entries")
+    rest = [torch.zeros(each.shape, dtype=torch.float64) if is_symbolic(each) else each for each in args]
+    entries = []
+    for k in range(x.size):
+        unit = torch.from_numpy((op.positions(x.shape) == k).astype(float))
+        column = getattr(torch.ops.aten, name)(unit, *rest, **options).numpy()
+        rows = np.flatnonzero(column)
+        entries.append((rows, np.full(rows.shape, k), column.ravel()[rows]))
+    rows, columns, weights = map(np.concatenate, zip(*entries, strict=True))
+    return x.like(op.scatter(op.mul(op.gather([x.node], columns), op.constant(weights)), rows, column.shape))
+
+
 # Entrywise
 
-RULES: dict[str, Callable[..., Any]] = {
-    name: getattr(np, name)
-    for name in ["abs", "exp", "expm1", "exp2", "log", "log1p", "log2", "log10", "sqrt", "sin", "cos", "tan", "sinh", "cosh", "tanh", "sign", "floor", "ceil", "trunc", "maximum", "minimum", "hypot", "logaddexp", "isnan", "isinf", "logical_and", "logical_or", "logical_xor", "logical_not", "bitwise_and", "bitwise_or", "bitwise_xor", "floor_divide", "remainder", "where"]
-}
-RULES.update(eq=np.equal, ne=np.not_equal, gt=np.greater, ge=np.greater_equal, lt=np.less, le=np.less_equal)
+_AS_IN_NUMPY = """abs exp expm1 exp2 log log1p log2 log10 sqrt sin cos tan sinh cosh tanh sign floor ceil trunc maximum
+    minimum fmax fmin hypot logaddexp isnan isinf logical_and logical_or logical_xor logical_not bitwise_and bitwise_or
+    bitwise_xor floor_divide remainder where"""
+RULES: dict[str, Callable[..., Any]] = {name: getattr(np, name) for name in _AS_IN_NUMPY.split()}
+RULES.update(gt=np.greater, ge=np.greater_equal, lt=np.less, le=np.less_equal)
 RULES.update(neg=np.negative, mul=np.multiply, pow=np.power, sgn=np.sign, bitwise_not=np.invert)
+RULES.update({name: partial(_moved, name) for name in _MOVES.split()})
 RULES.update(atan=np.arctan, asinh=np.arcsinh, atanh=np.arctanh)
 
 
@@ -74,6 +93,11 @@ def _softplus(x: Any, beta: float = 1, threshold: float = 20) -> Any:
     return np.where(beta * x > threshold, x, _applied("softplus", beta * x) / beta)
 
 
+def _eq(a: Any, b: Any) -> Any:
+    """`x == x` is how PyTorch asks whether x is a number, and a real is."""
+    return np.ones(a.shape, bool) if is_symbolic(a) and is_symbolic(b) and a.node is b.node else a == b
+
+
 def _item(x: Any) -> Any:
     if x.dtype.kind == "f":
         raise Untraceable("it puts a traced value into a Python float")
@@ -85,6 +109,13 @@ RULES.update(
     sub=lambda a, b, alpha=1: a - _times(alpha, b),
     rsub=lambda a, b, alpha=1: b - _times(alpha, a),
     div=_div,
+    eq=_eq,
+    ne=lambda a, b: ~_eq(a, b),
+    asin=lambda x: np.arctan(x / np.sqrt(1 - x * x)),
+    acos=lambda x: 2 * np.arctan(np.sqrt((1 - x) / (1 + x))),
+    acosh=lambda x: np.log(x + np.sqrt(x * x - 1)),
+    atan2=lambda y, x: np.where(x > 0, np.arctan(y / x), 2 * np.arctan((np.hypot(x, y) - x) / y)),
+    nan_to_num=lambda x, *_, **__: x,
     reciprocal=lambda x: 1 / x,
     rsqrt=lambda x: 1 / np.sqrt(x),
     round=lambda x, decimals=0: np.round(x, decimals),
@@ -158,6 +189,7 @@ RULES.update(
     cumprod=lambda x, dim, dtype=None: np.cumprod(x, dim),
     logsumexp=partial(_reduced, FUNCTIONS["logsumexp"]),
     _softmax=lambda x, dim, widen: FUNCTIONS["softmax"](x, _axes(x, dim)),
+    _safe_softmax=lambda x, dim, dtype=None: FUNCTIONS["softmax"](x, _axes(x, dim)),
     _log_softmax=lambda x, dim, widen: FUNCTIONS["log_softmax"](x, _axes(x, dim)),
     linalg_vector_norm=_norm,
 )
@@ -170,10 +202,19 @@ def _plus_product(x: Any, a: Any, b: Any, beta: float = 1, alpha: float = 1) -> 
     return _times(alpha, a @ b) + (_times(beta, x) if beta else 0)
 
 
+UNKNOWN = np.nan
+"""For a factorisation that comes with a result. Nothing can be shown about what is computed from it."""
+RULES.update({name + end: partial(_linear, name + end) for name in _LINEAR.split() for end in ("", "_backward")})
 RULES.update(dict.fromkeys(("mm", "bmm", "mv", "dot", "vdot"), np.matmul))
 RULES.update(dict.fromkeys(("addmm", "addmv", "baddbmm"), _plus_product))
 RULES.update(
     linalg_inv_ex=lambda a, check_errors=False: (np.linalg.inv(a), None),
+    _linalg_det=lambda a: (np.linalg.det(a), UNKNOWN, None),
+    _linalg_slogdet=lambda a: (*np.linalg.slogdet(a), UNKNOWN, None),
+    _linalg_solve_ex=lambda a, b, left=True, **_: (
+        (np.linalg.solve(a, b), UNKNOWN, None, None) if left else NotImplemented
+    ),
+    _cdist_forward=lambda a, b, p, mode: _norm(a[..., None, :] - b[..., None, :, :], p, -1),
     convolution=aten_windows.convolution,
     convolution_backward=aten_windows.convolution_backward,
     max_pool2d_with_indices=aten_windows.max_pool,

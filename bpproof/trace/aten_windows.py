@@ -25,7 +25,7 @@ def windows(shape: Shape, kernel: Sizes, stride: Sizes, padding: Sizes, dilation
     steps, margins, gaps = (np.broadcast_to(each, n) for each in (stride, padding, dilation))
     widths = [(0, 0)] * (len(shape) - n) + [(margin, margin) for margin in margins]
     padded = np.pad(op.positions(shape), widths, constant_values=prod(shape))
-    every = sliding_window_view(padded, tuple(gaps * (np.array(kernel) - 1) + 1), tuple(range(-n, 0)))  # type: ignore[call-overload]
+    every: Any = sliding_window_view(padded, tuple(gaps * (np.array(kernel) - 1) + 1), tuple(range(-n, 0)))
     return every[(..., *(slice(None, None, step) for step in (*steps, *gaps)))]
 
 
@@ -87,11 +87,11 @@ def convolution_backward(g: Traced, x: Traced, weight: Traced, bias_sizes: Any, 
 def max_pool(
     x: Traced, kernel: Sizes, stride: Sizes = (), padding: Any = 0, dilation: Any = 1, ceil_mode: bool = False
 ) -> Any:
-    if np.any(padding) or ceil_mode:
+    if ceil_mode:
         return NotImplemented
     at = windows(x.shape, np.broadcast_to(kernel, 2).tolist(), stride or kernel, padding, dilation)
     at = at.reshape(*at.shape[:-2], -1)
-    patches = op.gather([x.node], at)
+    patches = op.gather([x.node, op.MINUS_INFINITY], at)
     options = list(np.moveaxis(at % prod(x.shape[-2:]), -1, 0))
     index = Choice(op.first_largest(op.windows(patches, -1)), op.positions(at.shape[:-1]), options, x.look)
     return x.like(op.largest(patches, -1)), index
