@@ -56,6 +56,9 @@ class Arrays:
     def shape(self, axes: Axes) -> list[Code]:
         return [self.lengths[index] for index in axes]
 
+    def may_be_empty(self, index: Unknown) -> bool:
+        return True
+
     def aligned(self, x: Field, axes: Axes) -> Code:
         """Code that NumPy broadcasts against these axes."""
         order = [x.axes.index(index) for index in axes if index in x.axes]
@@ -128,8 +131,11 @@ class Arrays:
         if places:
             axis = places if places[1:] else places[0]
             # A branch that is not chosen may take a maximum of nothing.
-            largest = call("numpy.max", x.code, axis, Str("initial=-numpy.inf"))
+            initial = [Str("initial=-numpy.inf")] * any(self.may_be_empty(x.axes[place]) for place in places)
+            largest = call("numpy.max", x.code, axis, *initial)
             code = largest if operation == "max" else method(x.code, operation, axis)
+            if (operation, places, len(x.axes)) == ("sum", [0], 2) and not self.plain:
+                code = call("column_sums", x.code)
             x = self.named(code, [index for index in x.axes if index not in indices])
         for index in missing if operation != "max" else ():
             x = self.operate(x, "*" if operation == "sum" else "**", self.real(Field(self.lengths[index])))

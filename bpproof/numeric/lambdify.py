@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import pickle
 from collections.abc import Callable, Iterable, Sequence
 from copy import deepcopy
 from functools import partial
@@ -15,6 +16,7 @@ from bpproof.model.source import InputError
 from bpproof.model.text import text
 from bpproof.numeric.arguments import Arguments, KeywordError
 from bpproof.numeric.generated import Generated, unshared
+from bpproof.numeric.pickling import as_written
 from bpproof.numeric.rows import Rows
 from bpproof.numeric.shortcut import Shortcut, shortcut
 from bpproof.numeric.sizes import Layout, params_of
@@ -69,7 +71,7 @@ class Outputs:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Generated code cannot be pickled, so it is generated again."""
-        return type(self), self._recipe
+        return _rebuilt, (type(self), as_written(self._recipe))
 
     @property
     def source(self) -> str:
@@ -129,6 +131,10 @@ class Gradients(Outputs):
         # Of a family that is partly defined, only the members that were given.
         pairs = zip(self._keys, results[1:], strict=True)
         return results[0], {key: listed(result, layout.members.get(key)) for key, result in pairs}
+
+
+def _rebuilt(kind: type[Outputs], recipe: bytes) -> Outputs:
+    return kind(*pickle.loads(recipe))
 
 
 def listed(result: Any, members: Sequence[int] | None = None) -> Any:

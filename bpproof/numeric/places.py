@@ -68,6 +68,9 @@ class Place(Arrays):
     def varies(self, n: Linear) -> bool:
         return not n.free.isdisjoint(self.ranges)
 
+    def may_be_empty(self, index: Unknown) -> bool:
+        return not self.facts.entails(self.ranges[index].high - self.ranges[index].low)
+
     def within(self, rows: Iterable[Linear] = ()) -> Place:
         """An inner block, to be nested under a loop or a test that makes these rows >= 0."""
         return replace(self, block=self.block.inner(), facts=self.facts.assume(rows))

@@ -17,7 +17,7 @@ from bpproof.model.functions import FUNCTIONS
 from bpproof.model.integers import Linear
 from bpproof.model.network import Clause, Network
 from bpproof.model.order import Part
-from bpproof.model.terms import Apply, Ref, Term, ValueTest, may_be_undefined
+from bpproof.model.terms import Apply, Ref, Term, ValueTest, Where, may_be_undefined
 from bpproof.numeric import runtime, schedule
 from bpproof.numeric.code import EMPTY_DICT, Block, Code, Names, call, infix, lambdified, subscript
 from bpproof.numeric.lowering import array, function_name
@@ -114,7 +114,9 @@ def generate(
     others = (name for name in variables.symbols if name not in network.clauses)
     arguments = tuple(dict.fromkeys((*taking, *given, *others)))
     function = lambdified([variables[name] for name in arguments], top.block, returned, dict(_namespace()))
-    speculative = variables.branches and any(_may_fail(clause.body) for clause in clauses if clause.body)
+    computed = {clause.name for clause in clauses}
+    branches = variables.branches or (any(name in derived for name in computed) and _branches_later(network, computed))
+    speculative = branches and any(_may_fail(clause.body) for clause in clauses if clause.body)
     return Program(function, arguments, variables.slopes, speculative, variables)
 
 
@@ -126,6 +128,13 @@ def _complemented(clauses: Sequence[Clause]) -> list[str]:
     read = [subtracted_from_one(part) for clause in clauses if clause.body for part in clause.body.walk()]
     names = {x.name for x in read if isinstance(x, Ref)}
     return list(dict.fromkeys(c.name for c in clauses if c.name in names and _is_sigmoid(c.body)))
+
+
+def _branches_later(network: Network, computed: set[str]) -> bool:
+    """A gradient that is asked for alone passes back through a `where` that is not itself computed."""
+    bodies = [c.body for name, each in network.clauses.items() if name not in computed for c in each if c.body]
+    wheres = [x for body in bodies for x in body.walk() if isinstance(x, Where)]
+    return any(not computed.isdisjoint(network.cone([x.then, x.otherwise])) for x in wheres)
 
 
 def _may_fail(body: Term) -> bool:

@@ -17,6 +17,15 @@ def batched_product(left: Array, right: Array, batch: int, summed: int) -> Array
     return product.reshape(shared + rows + columns)
 
 
+def column_sums(matrix: Array) -> Array:
+    """BLAS is several times quicker at this than `sum(0)`, which takes one short row at a time."""
+    if matrix.dtype != float:
+        return matrix.sum(0)
+    ones = numpy.empty(len(matrix))
+    ones.fill(1.0)
+    return ones.dot(matrix)
+
+
 def finite(shift: Array) -> Array:
     """An exponent that can be taken out of a sum of exponentials, even if all of them are exp(-inf)."""
     return numpy.where(numpy.isfinite(shift), shift, 0.0)
@@ -54,7 +63,8 @@ def sigmoid_and_denominator(t: Array) -> tuple[Array, Array]:
     """s and 1 / (1 - s), from one exponential. Subtracting s from 1 would lose its digits where s is close to 1."""
     e = numpy.exp(numpy.minimum(t, 709.0))
     denominator = e + 1.0
-    return e / denominator, denominator
+    e /= denominator
+    return e, denominator
 
 
 def times(a: Array, b: Array) -> Array:
@@ -80,7 +90,7 @@ def stacked(rows: dict[int, Array]) -> Array:
 def has_nan(result: Any) -> bool:
     if isinstance(result, (dict, list, tuple)):
         return any(map(has_nan, result.values() if isinstance(result, dict) else result))
-    return result is not None and bool((result != result).any())
+    return result is not None and bool(numpy.isnan(result).any())
 
 
 def mended_by(careful: Any, valued: bool) -> Any:
@@ -113,5 +123,5 @@ def mended_by(careful: Any, valued: bool) -> Any:
 
 HELPERS = (
     batched_product, finite, inverse, adjugate, sigmoid_slope, sigmoid_and_denominator, times, over, scattered, stacked,
-    has_nan, mended_by,
+    column_sums, has_nan, mended_by,
 )  # fmt: skip

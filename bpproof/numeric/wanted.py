@@ -123,17 +123,12 @@ def _expression(model: Model, wanted: Wanted) -> sp.Expr:
         raise InputError(f"{wanted!r} is not a name, `.bp` text or a SymPy expression")
     if wanted in model.network.clauses:
         return nodes.Named(wanted)
+    from bpproof.read.bp import kinds_in
     from bpproof.read.expressions import Expressions
     from bpproof.read.syntax import Text
 
-    network, line = model.network, Text(repr(wanted), 1, f"_ = {wanted}")
-    tables: dict[str, Iterable[str]] = {
-        "quantity": network.clauses,
-        "size": network.sizes,
-        "function": network.functions,
-        "labels": network.labels,
-    }
+    line = Text(repr(wanted), 1, f"_ = {wanted}")
     _, body, loops = line.parse().children
     if loops:
         raise InputError("an output has no `for`", line.span, "define a family in the model, and ask for its name")
-    return Expressions(line, {name: kind for kind, names in tables.items() for name in names})(body)
+    return Expressions(line, kinds_in(model))(body)

@@ -118,7 +118,7 @@ def _numpy_on_symbols() -> SimpleNamespace:
     entrywise = {name: _entrywise(name, *row) for name, row in rows.items()}
     same = {name: getattr(numpy, name) for name in ("abs", "arange", "array", "clip", "copy", "einsum", "full", "inf")}
 
-    def largest(x: Any, axis: Any, initial: float) -> Any:
+    def largest(x: Any, axis: Any, initial: float = -math.inf) -> Any:
         axes = axis if isinstance(axis, tuple) else (axis,)
         return reduce(lambda y, a: entrywise["maximum"].reduce(y, a), sorted(axes, reverse=True), x)
 

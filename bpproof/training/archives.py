@@ -8,7 +8,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy
 
@@ -16,6 +16,13 @@ from bpproof.model.source import InputError
 
 VERSION_KEY, VERSION = "bpproof-params-version", 1
 """No name in a model has a hyphen."""
+
+
+class Saved(NamedTuple):
+    params: dict[str, Any]
+    columns: dict[str, list[str]]
+    classes: dict[str, list[str]]
+    """What each entry of an input stood for in training, without which the params would mean something else."""
 
 
 def read_arrays(path: str | os.PathLike[str]) -> dict[str, Any]:
@@ -29,10 +36,12 @@ def read_arrays(path: str | os.PathLike[str]) -> dict[str, Any]:
         raise InputError(f"`{path}` is no .npz file of plain arrays: {error}", help=help) from None
 
 
-def packed(params: Mapping[str, Any], members: Mapping[str, Sequence[int]]) -> bytes:
+def packed(saved: Saved, members: Mapping[str, Sequence[int]]) -> bytes:
     """One array for each param, or for each member of a family, as `W{1}`. The same params give the same bytes."""
-    arrays = {VERSION_KEY: VERSION}
-    for name, value in params.items():
+    arrays: dict[str, Any] = {VERSION_KEY: VERSION}
+    arrays |= {f"columns-{name}": names for name, names in saved.columns.items()}
+    arrays |= {f"classes-{name}": names for name, names in saved.classes.items()}
+    for name, value in saved.params.items():
         is_family = name in members
         arrays |= (
             {f"{name}{{{m}}}": x for m, x in zip(members[name], value, strict=True)} if is_family else {name: value}
@@ -47,6 +56,10 @@ def packed(params: Mapping[str, Any], members: Mapping[str, Sequence[int]]) -> b
 
 def load_params(path: str | os.PathLike[str]) -> dict[str, Any]:
     """Saved params, as the keywords of a lambdified function."""
+    return unpacked(path).params
+
+
+def unpacked(path: str | os.PathLike[str]) -> Saved:
     arrays = read_arrays(path)
     if not numpy.array_equal(version := arrays.pop(VERSION_KEY, VERSION), VERSION):
         cause = f"`{path}` has version {version} of the format for params, and this bpproof reads version {VERSION}"
@@ -55,4 +68,8 @@ def load_params(path: str | os.PathLike[str]) -> dict[str, Any]:
     families: dict[str, list[Any]] = {}
     for member in sorted(members, key=lambda found: int(found[2])):
         families.setdefault(member[1], []).append(arrays.pop(member[0]))
-    return arrays | families
+    columns, classes = (
+        {key.removeprefix(kind): [*map(str, arrays.pop(key).flat)] for key in list(arrays) if key.startswith(kind)}
+        for kind in ("columns-", "classes-")
+    )
+    return Saved(arrays | families, columns, classes)

@@ -6,6 +6,7 @@ import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
+from unicodedata import normalize
 
 import numpy
 
@@ -14,7 +15,7 @@ from bpproof.model.network import Network
 from bpproof.model.source import InputError
 from bpproof.numeric.arguments import floats
 from bpproof.numeric.sizes import Layout, given_clauses, params_of
-from bpproof.training.archives import read_arrays
+from bpproof.training.archives import Saved, read_arrays
 from bpproof.training.columns import assigned, listing
 from bpproof.training.table import read_table
 
@@ -51,6 +52,19 @@ class Examples:
             moved = numpy.moveaxis(array, 0, axis) if (axis := self.axes.get(name, int(is_family))) else array
             found[name] = list(moved) if is_family else moved
         return found
+
+    def match(self, saved: Saved) -> None:
+        """Let each entry of an input mean what it meant when the params were saved."""
+        for name in saved.columns.keys() & self.columns.keys():
+            before, now, array = saved.columns[name], self.columns[name], self.arrays[name]
+            if before != now and sorted(before) == sorted(now) and array[0].size == len(now):
+                places = {column: place for place, column in enumerate(now)}
+                self.arrays[name] = array.reshape(len(array), -1)[:, [places[c] for c in before]].reshape(array.shape)
+                self.columns[name] = before
+        for name in saved.classes.keys() & self.arrays.keys():
+            if (before := saved.classes[name]) != (now := self.classes.get(name, before)):
+                cause = f"the start was trained on the classes {listing(before)}, but `{name}` has {listing(now)}"
+                raise InputError(cause, help="spell them as before, or start afresh")
 
     def sample(self) -> dict[str, Any]:
         """Keywords for the model as it is written, to read its sizes from."""
@@ -183,6 +197,10 @@ def _classes(examples: Examples, name: str, column: Any, count: int | None) -> A
     """For each row, the place of its class in sorted order. All must occur, or the places would be a guess."""
     found, codes = numpy.unique(column, return_inverse=True)
     examples.classes[name] = [x if isinstance(x, str) else f"{x:.15g}" for x in found.tolist()]
+    spellings: dict[str, str] = {}
+    for each in examples.classes[name]:
+        if (other := spellings.setdefault(normalize("NFKC", each).casefold(), each)) != each:
+            raise InputError(f"`{name}` has both `{other}` and `{each}`", help="spell each class in one way")
     if count not in (None, len(found)):
         cause = f"`{name}` is one column with {len(found)} different value(s), {listing(examples.classes[name])}"
         help = "give the model one output for each class, or the data one column for each entry"

@@ -16,7 +16,7 @@ from bpproof.numeric.arguments import floats, layout_of
 from bpproof.numeric.lambdify import Outputs
 from bpproof.numeric.rows import Rows
 from bpproof.numeric.wanted import Wanted, read
-from bpproof.training.archives import packed
+from bpproof.training.archives import Saved, packed
 from bpproof.training.descent import ROWS_AT_ONCE
 from bpproof.training.examples import Examples
 from bpproof.training.plot import plot
@@ -103,7 +103,7 @@ class Training:
     def save(self, path: File) -> None:
         """The params as `.npz`. If this fails, an earlier file is left whole."""
         members = layout_of(self.model.network, self.given | self.examples.sample() | self.params).members
-        self._write(path, ".npz", packed(self.params, members))
+        self._write(path, ".npz", packed(Saved(self.params, self.examples.columns, self.examples.classes), members))
 
     def plot(self, path: File) -> None:
         self._write(path, ".svg", self._repr_svg_())

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 import numpy
 
@@ -44,7 +45,7 @@ class Table:
             with suppress(ValueError):
                 if numpy.isfinite(found := numpy.array(cells, float)).all():
                     return found
-        cells = [cell.strip().replace("\N{MINUS SIGN}", "-") for cell in cells]
+        cells = [normalize("NFC", cell).strip().replace("\N{MINUS SIGN}", "-") for cell in cells]
         for row in (row for row, cell in enumerate(cells) if cell.lower() in _MISSING):
             cause = f"the column `{name}` has no value here" + (f", only `{cells[row]}`" if cells[row] else "")
             raise self.error(cause, row, "fill it in, or remove the row")
@@ -62,7 +63,9 @@ class Table:
             raise self.error(f"`{cell}` in the column `{name}` {cause}", row, help)
         plain = cell.replace(",", ".") if marked else cell
         if not (_NUMBER.fullmatch(plain) and numpy.isfinite(float(plain))):
-            help = f"write plain numbers, with no unit, or leave the column out with `--ignore {name}`"
+            help = (
+                f"write it as -1234.5, with no unit or thousands separator, or leave the column out: `--ignore {name}`"
+            )
             raise self.error(f"`{cell}` in the column `{name}` is not a number", row, help)
         return float(plain)
 

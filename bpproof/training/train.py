@@ -26,7 +26,7 @@ from bpproof.numeric.rows import Rows
 from bpproof.numeric.sizes import OpenSizeError, given_clauses, labels_in, params_of
 from bpproof.numeric.wanted import Wanted, read
 from bpproof.steps.derive import final_scalar
-from bpproof.training.archives import load_params
+from bpproof.training.archives import Saved, unpacked
 from bpproof.training.columns import listing
 from bpproof.training.descent import WORTH_WRITING_OUT, Descent, batches
 from bpproof.training.examples import Data, Examples, read_examples
@@ -67,15 +67,17 @@ def train(
     loss = final_scalar(network) if of is None else read(model, of)
     params, inputs = _unknowns(model, loss, given)
     sources = [model.file, *(os.fspath(x) for x in (data, start) if isinstance(x, (str, os.PathLike)))]
+    saved = Saved(dict(start or {}), {}, {}) if start is None or isinstance(start, Mapping) else unpacked(start)
     if start is None:
         first = {name: value for name, value in defaults(network).items() if name in params}
     else:
-        first = chosen_start(network, start if isinstance(start, Mapping) else load_params(start), params)
+        first = chosen_start(network, saved.params, params)
     # A stream for each use, so that the rows held out and their order do not depend on the model or the start.
     for_start, for_split, for_order = (numpy.random.default_rng([seed, use]) for use in range(3))
     try:
         ignored = [ignore] if isinstance(ignore, str) else list(ignore)
         examples = _examples(network, data, inputs, given | first, columns or {}, ignored)
+        examples.match(saved)
         layout = layout_of(network, given | examples.sample() | first)
         first = {name: first[name] if name in first else drawn(network, name, layout, for_start) for name in params}
     except OpenSizeError as error:

@@ -1,17 +1,8 @@
-"""Times lambdified gradients against NumPy by hand, PyTorch and scalar `sympy.lambdify`, on one thread.
+"""Lambdified gradients against NumPy by hand, PyTorch and scalar `sympy.lambdify`."""
 
-The contestants take turns, and each figure is the least CPU time of many rounds. `--quick` leaves out the scalar
-`sympy.lambdify`, which takes minutes.
-"""
+import timing
 
-import os
-import sys
-
-os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1", MKL_NUM_THREADS="1")
-os.environ.pop("OPENBLAS_CORETYPE", None)
-os.environ.pop("OPENBLAS_L2_SIZE", None)
-
-import subprocess
+# isort: split
 from copy import deepcopy
 from functools import partial
 from itertools import pairwise
@@ -83,18 +74,14 @@ def point(widths, examples=()):
     }
 
 
-def report(work, seconds):
-    ours = seconds["bpproof"]
-    peers = [f"{name} {t * 1e3:.4g} ms ({t / ours:.2f}x)" for name, t in seconds.items() if name != "bpproof"]
-    print(f"{work}: bpproof {ours * 1e3:.4g} ms; {'; '.join(peers)}", flush=True)
+def race(rivals, number, rounds):
+    def timer(f):
+        return timeit(f, number=number, timer=process_time) / number
+
+    return timing.least({name: partial(timer, f) for name, f in rivals.items()}, rounds)
 
 
-def race(work, rivals, number, rounds):
-    times = [[timeit(f, number=number, timer=process_time) / number for f in rivals.values()] for _ in range(rounds)]
-    report(work, dict(zip(rivals, np.min(times, axis=0), strict=True)))
-
-
-def calls(widths, examples=()):
+def calls(widths, examples, targets):
     given = point(widths, examples)
     f = lambdify(loads(BATCHED) if examples else mlp(widths, "sigmoid", "quadratic"))
     rivals = {
@@ -104,7 +91,8 @@ def calls(widths, examples=()):
     }
     ours, by_hand, by_torch = (rival()[1] for rival in rivals.values())
     np.testing.assert_allclose([by_hand["W"][0], by_torch[0]], [ours["W"][0]] * 2, atol=1e-12)
-    race(f"{'-'.join(map(str, widths))} at batch {examples[0] if examples else 1}", rivals, 50, 100)
+    work = f"loss and gradient, {'-'.join(map(str, widths))} at batch {examples[0] if examples else 1}"
+    return timing.Row(work, race(rivals, 20, 200), targets)
 
 
 def training(widths):
@@ -131,11 +119,11 @@ def training(widths):
         return params[0].detach().numpy()
 
     np.testing.assert_allclose([by_hand(), by_torch()], [ours(STEPS)] * 2, atol=1e-9)
-    rivals = {"whole": partial(ours, STEPS), "none": partial(ours, 0), "NumPy by hand": by_hand}
-    least = np.min([[timeit(f, number=1, timer=process_time) for f in rivals.values()] for _ in range(9)], axis=0)
-    peers = {"NumPy by hand": least[2], "PyTorch": timeit(by_torch, number=1, timer=process_time)}
-    report(f"{STEPS:,} steps of 2-2-2", {"bpproof": least[0] - least[1], **peers})
-    report("the same with deriving the gradient", {"bpproof": least[0], **peers})
+    rivals = {"whole": partial(ours, STEPS), "none": partial(ours, 0), "NumPy by hand": by_hand, "PyTorch": by_torch}
+    peers = race(rivals, 1, 9)
+    whole, none = peers.pop("whole"), peers.pop("none")
+    yield timing.Row(f"{STEPS:,} training steps, 2-2-2", {"bpproof": whole - none, **peers}, {"NumPy by hand": 5})
+    yield timing.Row("the same, with deriving the gradient", {"bpproof": whole, **peers})
 
 
 def build_ours(widths, given):
@@ -153,30 +141,28 @@ def build_scalar(widths, given):
     return f(*np.concatenate([given["x"], given["y"], *map(np.ravel, given["W"] + given["b"])]))[1]
 
 
-def build(name):
-    """From nothing to the first gradient, in this fresh process, so that no cache helps. Imports are left out."""
-    widths = [16, 16, 10]
-    given, before = point(widths), process_time()
-    slope = globals()[name](widths, given)
-    print(process_time() - before)
-    np.testing.assert_allclose(slope, one_example(**given)[1]["W"][0][0, 0])
+def build(how, widths):
+    """From nothing to the first gradient."""
+    given = point(widths)
+    np.testing.assert_allclose(how(widths, given), one_example(**given)[1]["W"][0][0, 0])
+
+
+def warm_up():
+    lambdify(loads("param w\nC = w^2"))(w=1)
 
 
 def building():
-    def seconds(name):
-        return float(subprocess.check_output([sys.executable, __file__, name]))
+    timers = {
+        name: partial(timing.cold, partial(build, how, [16, 16, 10]), warm_up)
+        for name, how in {"bpproof": build_ours, "scalar sympy.lambdify": build_scalar}.items()
+    }
+    return timing.Row("building the function, 16-16-10", timing.least(timers, 5), {"scalar sympy.lambdify": 500})
 
-    ours = min(seconds("build_ours") for _ in range(3))
-    report("building 16-16-10", {"bpproof": ours, "scalar sympy.lambdify": seconds("build_scalar")})
 
-
-if __name__ == "__main__":
-    if sys.argv[1:] and sys.argv[1].startswith("build_"):
-        build(sys.argv[1])
-    else:
-        calls([784, 30, 10])
-        calls([784, 30, 10], (64,))
-        calls([2, 2, 2])
-        training([2, 2, 2])
-        if "--quick" not in sys.argv:
-            building()
+def rows():
+    built = building()  # first, so that the processes that it forks inherit nothing of a like network
+    yield calls([784, 30, 10], (), {"NumPy by hand": 1, "PyTorch": 2})
+    yield calls([784, 30, 10], (64,), {"NumPy by hand": 1})
+    yield calls([2, 2, 2], (), {"NumPy by hand": 2})
+    yield from training([2, 2, 2])
+    yield built

@@ -384,6 +384,11 @@ def test_a_determinant_has_a_gradient_at_a_singular_matrix(definitions, A):
         np.testing.assert_allclose(gradient.ravel(), (above - below) / 2e-6, atol=1e-6)
 
 
+def test_a_gradient_asked_for_alone_is_kept_from_unchosen_branches(both_ways):
+    f = lambdify(loads("size n\nparam x[n]\ns = sqrt(x)\nC = sum(where(x > 0, s, 0))"), outputs="d(C, x)")
+    np.testing.assert_array_equal(f(x=[-1, 0, 4]), [0, 0, 0.25])
+
+
 def test_the_inverse_of_a_singular_matrix_stays_undefined():
     f = lambdify(loads("size n\ninput A[n,n], B[n,n]\nM = det(B) * inv(A)"), outputs="M")
     assert np.isnan(f(A=np.ones((2, 2)), B=np.eye(2))).all()
@@ -406,7 +411,8 @@ def test_the_slope_of_abs_is_zero_at_zero(formula, gradient, both_ways):
 def test_functions_can_be_pickled(f):
     given = point([2, 3, 1])
     assert_same(pickle.loads(pickle.dumps(f))(**given), f(**given))
-    model = loads("input x[2] = [0.1, 2]\nu = x / x + x")
+    model = loads("input x[2] = [0.1, 2]\nu = x / x + exp(log(x))")
     g = lambdify(model, outputs="u")
     model.define("u", 0)  # a later change to the model does not reach the function
     np.testing.assert_allclose(pickle.loads(pickle.dumps(g))(), [1.1, 3])
+    assert pickle.loads(pickle.dumps(g)).source == g.source  # nothing is simplified on the way

@@ -73,7 +73,8 @@ def test_spellings_of_one_table(read, text):
         ("x1;x2;y\n1.5;0,5;1\n", ":2: `0,5` .* decimal mark"),
         ("a,b,c\n1,1,1\n", "no column is named for `x`, `y`"),
         ("id,x1,x2,y\n1,1,1,1\n", "no input takes `id`.*--ignore id"),
-        ("x1,x2,y\n1,1,cat\n1,1,Cat\n1,1,dog\n", "3 different"),
+        ("x1,x2,y\n1,1,cat\n1,1,Cat\n", "both `Cat` and `cat`"),
+        ("x1,x2,y\n1,1,cat\n1,1,ant\n1,1,dog\n", "3 different"),
     ],
 )
 def test_faults_name_their_cause(read, text, message):
@@ -128,7 +129,15 @@ def test_saved_params_carry_training_on(run, save):
     run(*COMMAND, "--epochs", "10", "-o", "half.npz")
     run(*COMMAND[:-1], "xor.npz", "--epochs", "10", "--start", "half.npz", "-o", "rest.npz")
     np.testing.assert_equal(load_params("rest.npz"), load_params("all.npz"))
-    assert list(np.load("all.npz")) == ["bpproof-params-version", "W{1}", "W{2}", "b{1}", "b{2}"]
+    assert list(np.load("rest.npz")) == ["bpproof-params-version", "W{1}", "W{2}", "b{1}", "b{2}"]
+
+
+def test_saved_params_keep_their_columns_and_classes(run, save):
+    first = bpproof.train(NET, save("a.csv", "age,height,y\n1,2,no\n3,-1,yes\n"))
+    first.save("a.npz")
+    assert bpproof.train(NET, save("b.csv", "y,height,age\nno,2,1\nyes,-1,3\n"), start="a.npz").first_loss == first.loss
+    with pytest.raises(InputError, match="trained on the classes `no`, `yes`"):
+        bpproof.train(NET, save("c.csv", "age,height,y\n1,2,no\n3,-1,aye\n"), start="a.npz")
 
 
 def test_any_names_and_many_members_are_saved(tmp_path):
