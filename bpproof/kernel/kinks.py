@@ -6,15 +6,16 @@ not move where it is 0, as in `max(x[i], x[i])`. If there are others, they must 
 
 * One kink, on the variable itself. Every tie then takes the branch of the same side, so the formula gives a one-sided
   derivative. Two kinks could cancel, as in `relu(a) - relu(-a)`.
-* ReLUs of layers `W @ a`, each with weights that stand nowhere else. Such a layer ties only where `a` is 0, and kinks
-  with unrelated weights cancel only on a set of measure zero.
+* ReLUs of layers `W @ a`, each with weights that stand nowhere else. Such a layer ties only where `a` is 0. If `a` is
+  the output of a ReLU it stays 0, at least on the side that the formula takes. If `a` is the variable itself, the layer
+  leaves its kink both ways, and by convention the derivative does not exist there (see docs/proved.md).
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from bpproof.kernel.context import NONNEGATIVE, Context
+from bpproof.kernel.context import Context
 from bpproof.kernel.guards import cases, decided, given, rows_of, sign_of
 from bpproof.kernel.lowering import Kink, Notes, unwrapped
 from bpproof.kernel.polynomials import BRACKETS, GUARDS, Atom, Poly, Unsupported
@@ -153,7 +154,7 @@ def _are_layers(theory: Theory, derivative: Differentiation, kinks: Sequence[Kin
 
 
 def _weights_of(theory: Theory, kink: Kink, variable: str) -> str | None:
-    """W, if the argument is `W @ a` for a free W, and `a` is the variable or cannot move below 0."""
+    """W, if the argument is `W @ a` for a free W, and `a` is the variable or the output of a ReLU."""
     context, poly = kink.context, _argument(kink)
     if len(poly.terms) == 1 and [atom.kind for atom in poly.atoms] == ["entry"]:
         poly = theory.definitions.value(context, poly.atoms[0])
@@ -163,12 +164,17 @@ def _weights_of(theory: Theory, kink: Kink, variable: str) -> str | None:
     if len(body.atoms) != 2 or any(atom.kind != "entry" or e != 1 for monomial in body.terms for atom, e in monomial):
         return None
     for w, a in (body.atoms, body.atoms[::-1]):
-        if theory.genericity.is_unconstrained(w.name) and (a.name == variable or _cannot_go_below(theory, inner, a)):
+        if theory.genericity.is_unconstrained(w.name) and (a.name == variable or _is_rectified(theory, inner, a)):
             return w.name
     return None
 
 
-def _cannot_go_below(theory: Theory, context: Context, entry: Atom) -> bool:
-    """In each clause, the entry is never negative or almost never 0."""
-    places = [context.under(rows) for _, rows in theory.definitions.clauses(context, entry)]
-    return all(place.signs(entry.poly) <= NONNEGATIVE or place.generic(entry.poly) for place in places)
+def _is_rectified(theory: Theory, context: Context, entry: Atom) -> bool:
+    """In each clause, the entry is `max(..., 0)` or almost never 0."""
+
+    def is_a_relu(body: terms.Term | None) -> bool:
+        top = body.body if isinstance(body, terms.Call) and not body.order else body
+        return isinstance(top, terms.Larger) and any(isinstance(s, terms.Number) and not s.value for s in top.parts())
+
+    clauses = theory.definitions.clauses(context, entry)
+    return all(is_a_relu(clause.body) or context.under(rows).generic(entry.poly) for clause, rows in clauses)
