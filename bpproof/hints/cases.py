@@ -21,6 +21,8 @@ Case = tuple[str, Claim]
 """Words for the case, and the claim with that as its condition."""
 
 MOST_CASES = 20
+MOST_WIDTHS = 12
+"""A case that fixes more sizes than this explains nothing, and each size is a hypothesis for the kernel."""
 
 
 def special_case(trial: Trial, is_mended: bool, is_answered: bool) -> str | None:
@@ -82,7 +84,7 @@ def _shapes(trial: Trial) -> Iterator[Case]:
     """All the others take in the case of scalars, so they are tried only if that one seems to hold."""
     claim, (widths, has_fixed) = trial.claim, _widths(trial)
     scalars = _case(claim, "" if has_fixed else "for scalars", [_relation(sp.Eq, each, 1) for each in widths])
-    if not widths or not trial.seems_true_there(scalars[1]):
+    if not 0 < len(widths) <= MOST_WIDTHS or not trial.seems_true_there(scalars[1]):
         return
     fewer = [_case(claim, "for equal sizes", [_relation(sp.Eq, a, b)]) for a, b in combinations(widths[:4], 2)]
     fewer += [_case(claim, "for equal sizes", [_relation(sp.Eq, widths[0], b) for b in widths[1:]])] * (len(widths) > 2)

@@ -19,6 +19,7 @@ from bpproof.model.integers import Unknown
 from bpproof.model.network import Identity, Network
 from bpproof.refute.goal import Goal
 from bpproof.refute.sampling import Sampler
+from bpproof.refute.search import DEEP
 
 STEPS = 100_000
 """For each point. The values of names and their derivatives are worked out once, and serve every guess."""
@@ -28,7 +29,10 @@ _PLANS = (
     ("unit", 4, ((2, 3, 2, 3), (1, 2), (1, 2, 1, 1))),
     ("negative", 2, ((2, 2, 3), (2, 1), (1, 1, 2, 1))),
 )
-"""The style of the values, the depth, and widths to try until no tensor has more than `MOST_ENTRIES`."""
+"""The style of the values, the depth, and widths to try until no tensor has more than `MOST_ENTRIES`.
+
+A deep network gets the last of those widths at once.
+"""
 MOST_ENTRIES = 40
 _SPREADS = ((1, 0), (0, 0), (0, -1), (-1, -1), (2, 1))
 """Index number `r` is put at place `a * r + b` of its range: off the diagonal, on it, and at both ends."""
@@ -44,9 +48,9 @@ class Probe:
         self.points: list[Evaluation] = []
         self._clauses = [clause for name in names for clause in network.clauses[name]]
         for style, depth, choices in () if goal.wide else _PLANS[:points]:
-            goal.budget = Budget(STEPS)
+            goal.budget = Budget(STEPS * max(1, len(names) // (4 * DEEP)))
             with suppress(NoValue):
-                for widths in choices:
+                for widths in choices[-1:] if len(names) > DEEP else choices:
                     point = Point(supplier=Sampler(network, goal.random, widths, (depth,), (style,)))
                     indices = goal.arranged(point, {})
                     if self._most_entries(point) <= MOST_ENTRIES:
@@ -107,8 +111,9 @@ class Probe:
         return None
 
     def _agree(self, left: Scalar, right: Scalar) -> bool:
+        """Deep gradients are tiny, so the test is relative, except where assumed equations hold only nearly."""
         with ctx.workprec(self.goal.bits):
-            scale = arb(left).abs_upper() + arb(right).abs_upper() + 1
+            scale = arb(left).abs_upper() + arb(right).abs_upper() + int(self.goal.assumes_equations)
             return not abs(arb(left) - arb(right)) * 2 ** min(self.goal.bits // 2, 200) > scale
 
     def _values(self, at: Evaluation, identity: Identity) -> Iterator[tuple[Scalar, Scalar]]:

@@ -30,6 +30,8 @@ from bpproof.report import Counterexample
 QUICK_STEPS = (12_000, 1_500, 600)
 """For each point in turn."""
 QUICK_WIDEST = 64
+DEEP, STEPS_PER_NAME = 60, 60
+"""Past this many names, the first quick point has widths of 1, and steps in proportion."""
 THOROUGH_STEPS = 300_000
 FIRST_POINT_STEPS = 700_000
 """At large fixed sizes the first point without a symmetry is the only one, so it may overdraw the budget."""
@@ -116,9 +118,7 @@ def counterexample(network: Network, identity: Identity, thorough: bool) -> Coun
     goal = Goal(network, identity, Budget(0))
     hunt = _Hunt(goal, thorough)
     spent = 0
-    for number, plan in enumerate(islice(_plans(goal), 150) if thorough else _QUICK):
-        first = number == (DENSE_TURN - 1 if goal.wide and goal.symmetry else 0)
-        steps = QUICK_STEPS[number] if not thorough else FIRST_POINT_STEPS if first else THOROUGH_STEPS // 4
+    for plan, steps in _thorough(goal) if thorough else _quick(goal):
         goal.budget = Budget(steps, None if thorough else QUICK_WIDEST)
         with suppress(OutOfSteps, *FAILURES):
             if found := hunt.at(plan):
@@ -127,6 +127,18 @@ def counterexample(network: Network, identity: Identity, thorough: bool) -> Coun
         if spent > THOROUGH_STEPS:
             break
     return None
+
+
+def _quick(goal: Goal) -> Iterator[tuple[_Plan, int]]:
+    if (names := len(goal.network.cone([goal.identity.left, goal.identity.right]))) > DEEP:
+        yield _Plan((1,), (2,)), STEPS_PER_NAME * names
+    yield from zip(_QUICK, QUICK_STEPS, strict=True)
+
+
+def _thorough(goal: Goal) -> Iterator[tuple[_Plan, int]]:
+    first = DENSE_TURN - 1 if goal.wide and goal.symmetry else 0
+    for number, plan in enumerate(islice(_plans(goal), 150)):
+        yield plan, FIRST_POINT_STEPS if number == first else THOROUGH_STEPS // 4
 
 
 class _Hunt:

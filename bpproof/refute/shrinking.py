@@ -19,6 +19,8 @@ from bpproof.refute.sampling import Sampler, some_indices
 
 ROUND = [ZERO, ONE, fmpq(2), fmpq(-1), fmpq(1, 2), fmpq(3), fmpq(-2)]
 """The simplest numbers, simplest first."""
+MOST_TENSORS = 32
+"""No one checks more than this many by hand, however round their entries."""
 # The coefficients that are set to 1, each as its first index and its number of indices (see `curve` and `surface`).
 _SIMPLE_FUNCTIONS = [{(2, 1)}, {(1, 1)}, {(3, 1)}, {(HEIGHT, 1)}]
 _SIMPLE_FUNCTIONALS = [{(2, 2)}, {(1, 2)}, {(0, 2), (2, 1)}]
@@ -29,8 +31,10 @@ def shrunk(goal: Goal, found: Sides) -> Sides:
     with suppress(OutOfSteps):
         shrinker.sizes()
         shrinker.functions()
-        shrinker.tensors()
-        shrinker.entries()
+        shrinker.all_tensors()
+        if shrinker.is_within_reach():
+            shrinker.tensors()
+            shrinker.entries()
     return shrinker.best
 
 
@@ -102,12 +106,18 @@ class _Shrinker:
                 if self._change({e: ONE if (e[2][0], len(e[2])) in kept else ZERO for e in instance}):
                     break
 
-    def tensors(self) -> None:
+    def all_tensors(self) -> None:
         goal = self.goal
         for style in ("counting", "whole", "counting", "whole"):
             sampler = Sampler(goal.network, goal.random, [1], styles=[style], plain=goal.wide)
             if self._change({e: sampler.value(e) for group in self._groups(functions=False) for e in group}):
                 break
+
+    def is_within_reach(self) -> bool:
+        """Each change costs a whole evaluation, so going tensor by tensor is quadratic in a deep network."""
+        return len(self._groups(functions=False)) <= MOST_TENSORS
+
+    def tensors(self) -> None:
         for tensor in self._groups(functions=False):
             if len(tensor) > 1 and not self._change(dict.fromkeys(tensor, ZERO)):
                 self._change(dict.fromkeys(tensor, ONE))
