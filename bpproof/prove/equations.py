@@ -32,7 +32,8 @@ def head_of(equation: Equation, order: Order) -> Head | None:
     """The factor to solve for: the one that would otherwise be unfolded first."""
     poly = equation.law.poly
     inductive = equation.source == "induction"
-    subjects = {name for atom in poly.walk() if atom.kind == "slope" for name in order.upstream([ends(atom)[0].name])}
+    slopes = [atom for atom in poly.walk() if atom.kind == "slope"] if inductive else []
+    subjects = set(order.upstream(ends(atom)[0].name for atom in slopes))
     candidates = []
     for monomial in poly.terms:
         main = [(atom, e) for atom, e in monomial if atom.kind not in ("whole", "pi", "prime", "ge")]

@@ -28,12 +28,17 @@ def by_lemma(goal: Goal, kind: str, layer: Layer) -> Goal:
     lemmas = [each for each in goal.equations if is_lemma(each) and (kind, layer.name) in subjects(each, goal.theory)]
     own = names(goal.poly) if lemmas else set()
     known = set(goal.theory.network.order.upstream(own))
-    useful = [each for each in reversed(lemmas) if names(each.law.poly) <= known]
-    for lemma in sorted(useful, key=lambda each: len(names(each.law.poly) - own)):
+    useful = [each for each in reversed(lemmas) if _names_in(each) <= known]
+    for lemma in sorted(useful, key=lambda each: len(_names_in(each) - own)):
         result = goal.on_part(layer.is_in if kind == "slope" else bool, partial(used, equations=[lemma]))
         if result is not goal and not _is_left(result, kind, layer):
             return result
     return goal
+
+
+@lru_cache(maxsize=4096)
+def _names_in(lemma: Equation) -> set[str]:
+    return names(lemma.law.poly)
 
 
 def _is_left(goal: Goal, kind: str, layer: Layer) -> bool:
