@@ -27,6 +27,7 @@ Guess = tuple[Identity, str]
 """An identity and its name."""
 
 STEPS = 2_000_000
+LONG_PASS = 8
 _l = sp.Dummy("ℓ", integer=True)
 
 
@@ -53,6 +54,14 @@ def gradients_by_name(network: Network, identity: Identity, claim: Claim) -> Ite
         pairs = list(_equal_in_value(network, identity, subject, backward, forward[::-1])) if backward else []
         for _, group in groupby(pairs, key=lambda pair: order.position[pair[0]][0]):
             yield [guess for pair in group for guess in _gradient(network, written, *pair)]
+
+
+def has_long_backward_pass(network: Network, identity: Identity) -> bool:
+    """Whether many formulas stand against a gradient. Unfolding them all at once doubles the terms with each."""
+    sides = identity.left, identity.right
+    subjects = [part.body for side in sides for part in side.walk() if isinstance(part, terms.Derivative)]
+    beside = set(network.cone(sides)) - set(network.cone(subjects)) if subjects else ()
+    return sum(_is_formula(network, name) for name in beside) >= LONG_PASS
 
 
 def _is_formula(network: Network, name: str) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import sympy as sp
@@ -21,6 +21,9 @@ from bpproof.steps.notation import Letters, Names, extended
 from bpproof.steps.slopes import lift
 from bpproof.steps.spelling import NoMatrixForm, Speller
 
+Progress = Callable[[int, int], None]
+"""Is told how many equations have been checked, and how many there are."""
+
 
 @dataclass(frozen=True)
 class Style:
@@ -35,7 +38,9 @@ class _Unchecked(Exception):
         self.reason = reason
 
 
-def derivation(model: Model, target: str, variables: Sequence[Part], style: Style) -> Derivation:
+def derivation(
+    model: Model, target: str, variables: Sequence[Part], style: Style, progress: Progress | None = None
+) -> Derivation:
     """Where the kernel cannot follow the way to a closed form, a plainer one is tried."""
     graph = Graph(model.network, target, variables)
     wanted = list(dict.fromkeys(graph.nodes[part] for part in variables))
@@ -45,11 +50,13 @@ def derivation(model: Model, target: str, variables: Sequence[Part], style: Styl
         backward = Backward(graph, wanted, own, effort)
         writer = _Writer(model, backward, own, wanted, style)
         gradients, failures = [], {}
-        for equation in writer.equations:
+        for done, equation in enumerate(writer.equations, 1):
             try:
                 gradients.append(writer.gradient(equation))
             except _Unchecked as error:
                 failures[equation.run.name] = equation, error.reason
+            if progress:
+                progress(done, len(writer.equations))
         if not failures:
             return Derivation(writer.model, nodes.Named(target), writer.definitions, tuple(gradients))
         for name, (equation, reason) in failures.items():

@@ -17,7 +17,7 @@ from bpproof.model.source import InputError
 from bpproof.model.spelling import integer_expression
 from bpproof.model.statements import Claim, Declaration, Definition
 from bpproof.model.text import text
-from bpproof.steps.checking import Style, derivation
+from bpproof.steps.checking import Progress, Style, derivation
 from bpproof.steps.derivation import Derivation
 from bpproof.steps.explicit import differentiable, holds_derivative
 from bpproof.steps.notation import Names, extended, head
@@ -26,12 +26,19 @@ from bpproof.steps.parts import with_named_arguments, with_named_products
 Quantity: TypeAlias = str | sp.Expr
 
 
-def derive(model: Model, of: Quantity | None = None, wrt: Quantity | Iterable[Quantity] | None = None) -> Derivation:
+def derive(
+    model: Model,
+    of: Quantity | None = None,
+    wrt: Quantity | Iterable[Quantity] | None = None,
+    *,
+    progress: Progress | None = None,
+) -> Derivation:
     """The gradient of `of` in each of `wrt`, with the steps that lead to it.
 
     By default `of` is the final scalar, and `wrt` every param that it depends on or, if there is none, every input.
     If `of` is a tensor `Y`, the scalar is `sum(dY * Y)` for a new input `dY`, the gradient from above.
     Parts of a definition get names where the equations need them: see `parts`.
+    `progress(done, total)` is called after each equation.
     """
     given = model.network
     names = [] if wrt is None else [_name_in(given, each) for each in _listed(wrt)]
@@ -44,7 +51,7 @@ def derive(model: Model, of: Quantity | None = None, wrt: Quantity | Iterable[Qu
     model = with_named_products(model, target, (nodes.Softmax,))
     parts = [part for name in dict.fromkeys(names) for part in _parts(model.network, name, defaults=wrt is None)]
     with within_limits(model.network.clauses[target][0].statement):
-        return derivation(model, target, parts, Style())
+        return derivation(model, target, parts, Style(), progress)
 
 
 def final_scalar(network: Network, variables: Collection[str] = ()) -> sp.Expr:
