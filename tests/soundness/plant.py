@@ -17,8 +17,9 @@ VERDICTS = "tests/test_claims.py::test_verdicts"
 LIKELY, SLOW = "near_misses or found", "acceptance or algorithm or lstm or norms or pooling"
 STAGES = [
     ("a false claim is proved", [ALONE, "tests/soundness/test_near_misses.py", "-k", LIKELY]),
+    ("a verdict changes", [VERDICTS, "-k", "near_misses"]),
     ("a false claim is proved", [ALONE, "-k", f"not ({LIKELY} or {SLOW})"]),
-    ("a verdict changes", [VERDICTS, "-k", f"not ({SLOW})"]),
+    ("a verdict changes", [VERDICTS, "-k", f"not (near_misses or {SLOW})"]),
     ("a false claim is proved", [ALONE, "-k", SLOW]),
     ("a verdict changes", [VERDICTS, "-k", SLOW]),
     ("the generated slice fails", ["tests/soundness/test_slice.py"]),
