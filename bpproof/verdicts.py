@@ -41,7 +41,10 @@ class Judge:
         """
         if identity.doubts:
             return self._misfit(identity)
-        outcome = self.prover.attempt(identity, written.name, Effort.GLANCE)
+        if not self.prover.theorems and lemmas.has_long_backward_pass(self.network, identity):
+            outcome = self.prove(identity, written, Effort.GLANCE)
+        else:
+            outcome = self.prover.attempt(identity, written.name, Effort.GLANCE)
         for thorough in (False, True):
             if isinstance(outcome, Proof):
                 break
@@ -57,11 +60,14 @@ class Judge:
         """The kernel's answer, with the help of such lemmas as can be guessed."""
         named = [self._try_lemmas(group, effort) for group in lemmas.gradients_by_name(self.network, identity, written)]
         # A claim with a range of its own has an induction of its own to try first.
-        guesses = lemmas.generalisations(self.network, written) if not written.loops or effort is Effort.UTMOST else ()
-        for is_new in chain([any(named)], (self._try_lemmas([guess], effort) for guess in guesses)):
+        outcome = self.prover.attempt(identity, written.name, effort) if written.loops and not any(named) else None
+        if isinstance(outcome, Proof):
+            return outcome
+        general = (self._try_lemmas([guess], effort) for guess in lemmas.generalisations(self.network, written))
+        for is_new in chain([any(named)], general):
             if is_new and isinstance(proof := self.prover.attempt(identity, written.name, Effort.GLANCE), Proof):
                 return proof
-        return self.prover.attempt(identity, written.name, effort)
+        return outcome or self.prover.attempt(identity, written.name, effort)
 
     def _try_lemmas(self, group: list[lemmas.Guess], effort: Effort) -> bool:
         """Whether they are newly proved."""

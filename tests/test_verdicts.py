@@ -1,4 +1,5 @@
 import os
+import pickle
 import time
 
 import pytest
@@ -107,3 +108,8 @@ def test_members_written_out_one_by_one():
     lines += [f"z{{{i}}} = W{{{i}}} @ a{{{i - 1}}}\na{{{i}}} = tanh(z{{{i}}})" for i in range(1, 11)]
     assert only("\n".join([*lines, "claim c: d(C, a{1}) = W{2}.T @ d(C, z{2})"])).verdict == "proved"
     assert only("\n".join([*lines, "claim c: d(C, a{1}) = W{3}.T @ d(C, z{3})"])).verdict == "refuted"
+
+
+def test_a_pickled_model_keeps_its_conditions():
+    model = pickle.loads(pickle.dumps(bpproof.loads("input s\nclaim c: abs(s) = exp(log(s))")))
+    assert bpproof.verify(model)["c"].conditions == ("s > 0",)

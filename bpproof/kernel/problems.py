@@ -77,6 +77,14 @@ class Problem:
     def _unsure_names(self) -> frozenset[str]:
         return frozenset().union(*map(self.theory.unsure, names_in(self.sides)))
 
+    @property
+    def allows_induction(self) -> bool:
+        """The identity must be defined, and its own conditions must hold, at the other members too."""
+        hypotheses, own = self.identity.hypotheses, set(indices_of(self.identity.ranges))
+        mentioned = {index for each in hypotheses for test in each.tests for index in terms.free_indices(test)}
+        mentioned.update(*[row.free for each in hypotheses for row in rows_of(each.ranges)])
+        return self.unsure is not None and own.isdisjoint(mentioned)
+
     def goal(self, lemmas: Sequence[Theorem] = (), in_domain: bool = False) -> Goal:
         """With `in_domain`, what both sides need in order to be defined is assumed."""
         context, poly = self.context, self.difference
@@ -159,8 +167,8 @@ def _hypothesis(problem: Problem, own: Unknown, current: Unknown, side: int, tog
     for each in reversed(ranges):
         if each.index is own or each.index in fixed:
             fixed |= each.low.free | each.high.free
-    if problem.unsure is None or problem.identity.hypotheses or own not in indices_of(ranges) or (together and fixed):
-        raise Unsupported("induction needs a claim that is defined at every step, and has no condition of its own")
+    if not problem.allows_induction or own not in indices_of(ranges) or (together and fixed):
+        raise Unsupported("induction needs a claim that is defined at every step, with no condition on its indices")
     law = problem.law(fixed)
     variable = law.variables[[i for i in indices_of(ranges) if i not in fixed].index(own)]
     beyond = (variable.linear - current.linear) * side - 1

@@ -222,4 +222,4 @@ class Facts:
                     yield from (row * size for row in rows if all(u.kind != "product" for u, _ in row.terms))
 
 
-_ELIMINATION_ORDER = ("index", "label", "floor", "product", "size", "table")
+_ELIMINATION_ORDER = ("label", "index", "floor", "product", "size", "table")

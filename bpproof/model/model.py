@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import pickle
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
@@ -16,6 +17,7 @@ from bpproof.model.arithmetic import exact
 from bpproof.model.build import build, within_limits
 from bpproof.model.claims import CheckedClaim
 from bpproof.model.network import Network
+from bpproof.model.pickling import as_written
 from bpproof.model.source import InputError
 from bpproof.model.statements import Claim, Loop, Statement
 
@@ -63,13 +65,9 @@ class Model:
         self.title, self.file, self.source = title, file, source
         self.statements = list(statements)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "network"}
-
-    def _repr_html_(self) -> str:
-        from bpproof.write.notebook import model_html
-
-        return model_html(self)
+    def __reduce__(self) -> tuple[Any, ...]:
+        state = {name: value for name, value in vars(self).items() if name != "network"}
+        return _restored, (as_written(state),)
 
     def __getitem__(self, name: str) -> Any:
         """What stands for a declared or defined name in expressions."""
@@ -201,6 +199,12 @@ class Model:
                 loops=_loops(over),
             )
         )
+
+
+def _restored(state: bytes) -> Model:
+    model = Model()
+    vars(model).update(pickle.loads(state))
+    return model
 
 
 def _handle(statement: statements.Introduction) -> Any:

@@ -12,11 +12,11 @@ import sympy as sp
 
 from bpproof.model import nodes
 from bpproof.model.model import Model
+from bpproof.model.pickling import as_written
 from bpproof.model.source import InputError
 from bpproof.model.text import text
 from bpproof.numeric.arguments import Arguments, KeywordError
 from bpproof.numeric.generated import Generated, unshared
-from bpproof.numeric.pickling import as_written
 from bpproof.numeric.rows import Rows
 from bpproof.numeric.shortcut import Shortcut, shortcut
 from bpproof.numeric.sizes import Layout, params_of

@@ -85,7 +85,7 @@ class Prover:
         def search() -> list[Theorem] | NoProof:
             problems = [self._problem(*each) for each in identities]
             claims = [(problem, problem.identity.ranges[0].index) for problem in problems]
-            found = (by_induction(claims, side, (), Search(members=2, patience=4).step_first) for side in (1, -1))
+            found = (by_induction(claims, side, (), Search(members=2, patience=4).inductive) for side in (1, -1))
             return next(filter(None, found), NoProof("no induction was found"))
 
         return self._guarded(effort, search)
@@ -133,7 +133,7 @@ class Prover:
         short, forward = replace(search, members=2), replace(search, members=2, forward=True)
         inductions = [] if plain else [([(problem, index)], side) for index, side in _inductions(problem)]
         first = inductions[:1] if _spans_many_members(problem) else []
-        yield from (partial(by_induction, *each, self.theorems, short.step_first) for each in first)
+        yield from (partial(by_induction, *each, self.theorems, short.inductive) for each in first)
         yield lambda: search(problem.goal(self.theorems))
         if self.theorems and effort is not Effort.GLANCE:  # lemmas can also hurt
             yield lambda: search(problem.goal())
@@ -141,12 +141,12 @@ class Prover:
             yield lambda: search(problem.goal(in_domain=True))
         if plain:
             return
-        yield from (partial(by_induction, *each, (), short.step_first) for each in inductions)
+        yield from (partial(by_induction, *each, (), short.inductive) for each in inductions)
         if problem.unsure == frozenset():
             yield from (partial(by_induction, *each, (), partial(_by_difference, short, *each)) for each in inductions)
         if any(self.network.order.direction.values()):
             yield lambda: forward(problem.goal())
-            yield from (partial(by_induction, *each, (), forward.step_first) for each in inductions)
+            yield from (partial(by_induction, *each, (), forward.inductive) for each in inductions)
 
     def _leftover(self, goal: Goal) -> str:
         count = len(goal.poly.terms)
@@ -191,7 +191,7 @@ def _without_collections() -> Iterator[None]:
 
 
 def _inductions(problem: Problem) -> Iterator[tuple[Unknown, int]]:
-    if problem.unsure is None or problem.identity.hypotheses:
+    if not problem.allows_induction:
         return
     parts = [part for side in problem.sides for part in side.walk()]
     places = [p.member for p in parts if isinstance(p, terms.Ref) and p.member is not None]

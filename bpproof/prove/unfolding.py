@@ -12,6 +12,7 @@ from itertools import permutations
 
 from bpproof.kernel.definitions import ends
 from bpproof.kernel.goals import Goal, Tactic
+from bpproof.kernel.guards import at_least_zero
 from bpproof.kernel.polynomials import Atom, OutOfBudget, budget, spend
 from bpproof.model import terms
 from bpproof.prove.algebra import algebra
@@ -105,6 +106,17 @@ class Search:
         if ahead:
             return extreme(goal, ahead, latest=True), True
         return extreme(goal, [place for _, places in slopes for place in places], latest=False), False
+
+    def inductive(self, goal: Goal) -> Goal:
+        """Split off the end of the range, where the hypothesis says nothing, and take a step in each case."""
+        law = goal.equations[-1].law
+        beyond = law.rows[-1]  # says that the hypothesis's member lies past the goal's
+        (member,) = beyond.free.intersection(law.variables)
+        nearest = {member: beyond.solve(member) or beyond}
+        rows = (row.substitute(nearest) for row in law.rows)
+        guards = (at_least_zero(goal.context, row).atom for row in rows if row.free.isdisjoint(law.variables))
+        guard = next((guard for guard in guards if guard and guard.free <= goal.poly.free), None)
+        return goal.by_cases(guard, self.step_first) if guard else self.step_first(goal)
 
     def step_first(self, goal: Goal, steps: int | None = None) -> Goal:
         """For an induction: unfold each recurrence that no slope depends on, until the hypothesis takes it away."""
