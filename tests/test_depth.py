@@ -1,5 +1,11 @@
 """Networks with many layers written out, where a search that suits small models would get lost."""
 
+import os
+import subprocess
+import sys
+
+import pytest
+
 import bpproof
 from bpproof import lemmas
 from bpproof.refute.search import counterexample
@@ -51,3 +57,16 @@ def test_derive_reports_each_equation():
     seen = []
     total = len(bpproof.derive(network(3), progress=lambda *counts: seen.append(counts)).gradients)
     assert seen == [(done, total) for done in range(1, total + 1)]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs a pseudo-terminal")
+def test_derive_shows_progress_on_a_terminal_and_none_in_a_pipe():
+    command = [sys.executable, "-m", "bpproof", "derive", "linear"]
+    screen, terminal = os.openpty()
+    watched = subprocess.run(command, stdout=subprocess.PIPE, stderr=terminal, check=True)
+    seen = os.read(screen, 4096)
+    os.close(screen)
+    os.close(terminal)
+    assert b"equation 1 of " in seen and seen.endswith(b"\r\x1b[K")
+    piped = subprocess.run(command, capture_output=True, check=True)
+    assert (piped.stdout, piped.stderr) == (watched.stdout, b"")

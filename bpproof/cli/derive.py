@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from bpproof.cli.progress import passing
 from bpproof.model.source import InputError
 
 if TYPE_CHECKING:
@@ -61,7 +62,13 @@ def _model(file: str | None, activation: str | None, cost: str | None) -> Model:
 def _derived(model: Model, of: str | None, wrt: tuple[str, ...]) -> Derivation:
     import bpproof
 
-    return bpproof.derive(model, of=of, wrt=[name for each in wrt for name in each.replace(",", " ").split()] or None)
+    names = [name for each in wrt for name in each.replace(",", " ").split()]
+    try:
+        return bpproof.derive(
+            model, of, names or None, progress=lambda n, total: passing(f"equation {n} of {total} ...")
+        )
+    finally:
+        passing()
 
 
 def _identities(model: Model) -> Outline | None:
