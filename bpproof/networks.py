@@ -45,6 +45,12 @@ _SYNONYMS = {
 }  # fmt: skip
 
 
+_MEANINGS = {
+    "n": "the width of a layer", "x": "the example", "y": "its target", "W": "the weights", "b": "the biases",
+    "z": "the weighted inputs", "a": "the activations", "C": "the cost", "delta": "the errors",
+}  # fmt: skip
+
+
 def mlp(layers: Any = None, activation: str | Formula | None = None, cost: str | Formula | None = None) -> Model:
     """A fully connected network, with BP1-BP4 as its claims.
 
@@ -78,6 +84,8 @@ def mlp(layers: Any = None, activation: str | Formula | None = None, cost: str |
         net.claim("BP2", delta(l)[j], _times(handed_down, slope(z(l)[j])), over=(l, 1, L - 1))
     net.claim("BP3", D(C, W(l)[j, k]), _times(a(l - 1)[k], delta(l)[j]), over=each_layer)
     net.claim("BP4", D(C, b(l)[j]), delta(l)[j], over=each_layer)
+    for symbol, words in {name: "the number of layers", **_MEANINGS}.items():
+        net.describe(symbol, words)
     _ = net.network  # so that a fault in a given formula shows here
     return net
 

@@ -59,8 +59,9 @@ class Definitions:
 
     def clauses(self, context: Context, atom: Atom) -> Iterator[tuple[Clause, tuple[Linear, ...]]]:
         """The clauses that an entry or a place may belong to, each with the rows that say when it does."""
-        for clause in self.network.clauses[atom.name]:
-            rows = clause.covers(atom.indices[0] if clause.members else None)
+        member = atom.indices[0] if self.network.is_family(atom.name) else None
+        for clause in self.network.clauses_at(atom.name, member):
+            rows = clause.covers(member)
             if brackets(context, rows):
                 yield clause, rows
 

@@ -125,7 +125,7 @@ class Elaborator(Subscripts):
         self.check_member(name, clauses[0].members is not None, member, node)
         if member is None:
             return clauses[0].shape(None)
-        facts = self.facts(scope)
+        clauses, facts = self.network.clauses_at(name, member), self.facts(scope)
         runs = [clause.members for clause in clauses if clause.members]
         self._require_member(member, runs, scope, node)
         possible = [clause for clause in clauses if not facts.excludes(clause.covers(member))] or clauses

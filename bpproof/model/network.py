@@ -123,6 +123,11 @@ class Network:
     def facts(self) -> Facts:
         return facts_from(Facts(), self.hypotheses)
 
+    def clauses_at(self, name: str, member: Linear | None) -> list[Clause]:
+        """The clauses that a member may belong to. One that is written for just that member excludes the others."""
+        clauses = self.clauses[name]
+        return [c for c in clauses if c.members and c.members.low is member is c.members.high] or clauses
+
     def is_family(self, name: str) -> bool:
         return self.clauses[name][0].members is not None
 

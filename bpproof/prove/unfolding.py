@@ -192,7 +192,7 @@ class Search:
             further, before, steps = (
                 by_lemma(goal, "entry", layer),
                 goal,
-                steps - (not layer.is_fixed(goal.theory.network)),
+                steps - (self.hasty or not layer.is_fixed(goal.theory.network)),
             )
             goal = goal.unfold(layer.name, layer.has) if further is goal else further
             if "slope" in goal.poly.tags and "slope" not in before.poly.tags and self.members:
