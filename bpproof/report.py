@@ -80,6 +80,10 @@ class Result:
     """For a proof, the assumptions that it was given and what being defined asks of the values."""
     links: tuple[Link, ...] = ()
     seconds: float = field(default=0.0, compare=False)
+    cell: int | None = None
+    """In a notebook, the cell that `line` is counted in."""
+    reading: str = ""
+    """In a document, the `.bp` claim that the link was read as."""
 
 
 @dataclass(frozen=True)
@@ -106,3 +110,25 @@ class Report:
             if claim.name == name:
                 return claim
         raise KeyError(name)
+
+
+@dataclass(frozen=True)
+class Passed:
+    """A link that is no claim, and what it does instead."""
+
+    file: str
+    line: int
+    cell: int | None
+    text: str
+    role: str
+
+
+@dataclass(frozen=True)
+class Document:
+    claims: tuple[Result, ...]
+    definitions: tuple[Passed, ...]
+    assumptions: tuple[str, ...]
+    model: str
+    """The `.bp` text that was understood."""
+    sources: dict[str, str]
+    """The text of each file and cell, by the name that spans give it."""

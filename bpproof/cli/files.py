@@ -11,7 +11,7 @@ from bpproof import library
 from bpproof.cli.status import as_input_error, start_of
 from bpproof.model.source import InputError
 from bpproof.read.bp import loads, read_text
-from bpproof.report import Result
+from bpproof.report import Document, Result
 from bpproof.verdicts import verify
 
 
@@ -22,6 +22,7 @@ class Checked:
     title: str = ""
     results: tuple[Result, ...] = ()
     error: InputError | None = None
+    document: Document | None = None
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class Options:
     timeout: float
     progress: Callable[[Result], None] | None = None
     hints: bool = True
+    model: str | None = None
+    """A `.bp` file of what documents leave unsaid."""
 
 
 def _check_bp(file: str, source: str, options: Options) -> Checked:
@@ -37,8 +40,20 @@ def _check_bp(file: str, source: str, options: Options) -> Checked:
     return Checked(file, source, model.title, report.claims)
 
 
-CHECKERS: dict[str, Callable[[str, str, Options], Checked]] = {".bp": _check_bp}
-"""By the file's ending. A file with any other ending is read as `.bp` if it is named, and passed over in a folder."""
+def _check_document(file: str, source: str, options: Options) -> Checked:
+    from bpproof.documents.check import check_document
+
+    found = check_document(
+        file, source, model=options.model, timeout=options.timeout, hints=options.hints, progress=options.progress
+    )
+    return Checked(file, source, results=found.claims, document=found)
+
+
+CHECKERS: dict[str, Callable[[str, str, Options], Checked]] = {
+    ".bp": _check_bp,
+    **dict.fromkeys([".tex", ".md", ".markdown", ".qmd", ".rmd", ".rst", ".ipynb"], _check_document),
+}
+"""By the file's ending. A file with any other ending is read as `.bp`. Only `.bp` files are looked for in a folder."""
 
 
 def located(path: str) -> str:
@@ -59,7 +74,7 @@ def _under(folder: str) -> Iterator[str]:
     unreadable: list[OSError] = []
     for parent, folders, names in os.walk(folder, onerror=unreadable.append):
         folders[:] = sorted(name for name in folders if not name.startswith("."))
-        wanted = [name for name in sorted(names) if not name.startswith(".") and _ending(name) in CHECKERS]
+        wanted = [name for name in sorted(names) if not name.startswith(".") and _ending(name) == ".bp"]
         yield from (os.path.join(parent, name) for name in wanted)
     yield from (error.filename for error in unreadable)
 
@@ -80,7 +95,7 @@ def check(file: str, options: Options) -> Checked:
     try:
         require_file(file)
         if os.path.isdir(file) and os.access(file, os.R_OK):
-            help = f"it is searched for names that end in {' or '.join(CHECKERS)}"
+            help = "it is searched for names that end in .bp; give a document by its own name"
             raise InputError("this folder has no file to check", start_of(file), help)
         source = read_text(file)
         return CHECKERS.get(_ending(file), _check_bp)(file, source, options)

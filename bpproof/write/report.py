@@ -42,7 +42,7 @@ def file_text(heading: str, results: Sequence[Result], source: str = "", explain
         lines.append(f"{start}{gap}  {style(remark, dim=True)}" if remark else start)
         lines += [f"{' ' * 13}{printable(line)}" for line in _explanation(result)] if explain else []
     for result in results:
-        lines += [line for link in _failures(result) for line in ("", *_failure(result, link, source))]
+        lines += [line for link in _failures(result) for line in ("", *failure(result, link, source))]
     return "\n".join(lines)
 
 
@@ -108,7 +108,7 @@ def _failures(result: Result) -> list[Link]:
     return [link for link in result.links if link.verdict == result.verdict != "proved"]
 
 
-def _failure(result: Result, link: Link, source: str) -> list[str]:
+def failure(result: Result, link: Link, source: str) -> list[str]:
     which = f", {_link_name(link)}" if len(result.links) > 1 else ""
     lines = [f"{_word(link.verdict)}: {style(printable(f'{result.name}{which}: {link.message}'), bold=True)}"]
     point = link.counterexample or Counterexample()
