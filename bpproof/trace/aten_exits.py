@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
+from functools import partial
 from typing import Any
 from unittest.mock import patch
 
@@ -18,7 +19,8 @@ from bpproof.trace.aten import Tracer, tensors_in
 from bpproof.trace.aten_memory import Tensor, dtype_for, storage_of
 from bpproof.trace.graph import Look, Node, Untraceable
 
-REFUSED = ("data_ptr", "const_data_ptr", "untyped_storage", "__array__", "__dlpack__", "apply_", "map_", "map2_")
+REFUSED = "data_ptr const_data_ptr untyped_storage __array__ __dlpack__ __complex__ apply_ map_ map2_"
+NUMBERS = {"__float__": float, "__int__": int, "__index__": int, "__bool__": bool}
 _PATCHING = threading.RLock()
 
 
@@ -68,7 +70,8 @@ class _Exits:
 
     def guard(self, stack: ExitStack) -> None:
         methods: dict[str, Callable[..., Any]] = {"numpy": self.numpy, "item": self.item, "tolist": self.tolist}
-        methods |= dict.fromkeys(REFUSED, self.refused) | dict.fromkeys(("__repr__", "__format__"), self.text)
+        methods |= dict.fromkeys(REFUSED.split(), self.refused) | dict.fromkeys(("__repr__", "__format__"), self.text)
+        methods |= {name: partial(self.number, kind) for name, kind in NUMBERS.items()}
         makers = dict.fromkeys(("from_numpy", "as_tensor", "tensor"), self.tensor)
         for owner, rules in ((Tensor, methods), (torch, makers)):
             for name, rule in rules.items():
@@ -93,6 +96,13 @@ class _Exits:
 
     def text(self, original: Any, tensor: Tensor, *_: Any, **__: Any) -> str:
         return "<traced tensor>"
+
+    def number(self, kind: Callable[[Any], Any], original: Any, tensor: Tensor) -> Any:
+        """PyTorch calls these to read a list of tensors, with its dispatch to the tracer turned off."""
+        with _disable_current_modes():
+            if not self.memory.is_traced(tensor) or tensor.numel() != 1:
+                return original(tensor)
+            return kind(self.memory.read(tensor).reshape(()))
 
     def item(self, original: Any, tensor: Tensor) -> Any:
         """A tensor with no axes can play a float well enough for the exact gradient, but not for a proof."""

@@ -134,6 +134,8 @@ NEAR_A_POINT = {
     "tolist": lambda x, y: x * torch.tensor(y[0].tolist(), dtype=x.dtype),
     "selection": lambda x, y: x[y > 0] * 2,
     "nonzero": lambda x, y: x[torch.where(y > 0)],
+    "nested_index": lambda x, y: x[0][torch.tensor([[y[0].argmax()]])],
+    "nested_mask": lambda x, y: x * x.new_tensor([[each > 0 for each in y[0]]], dtype=torch.bool),
     "count": lambda x, y: x * int((y > 0).sum()),
     "sort": lambda x, y: x.sort(1, descending=True).values,
     "topk": lambda x, y: x.topk(2).values,
@@ -199,6 +201,8 @@ def compiled(x, y):
     ("function", "cause"),
     [
         (lambda x, y: x * float(y.sum().detach()), "Python float"),
+        (lambda x, y: x * torch.tensor([[y[0, 0].detach()]]), "Python float"),
+        (lambda x, y: x * x.new_tensor([y[0, 0].detach()]), "Python float"),
         (caught, "Python float"),
         (lambda x, y: x * np.asarray(y.detach()).sum(), "`__array__`"),
         (lambda x, y: x * (y.data_ptr() > 0), "`data_ptr`"),
