@@ -31,7 +31,7 @@ class Domain:
         if isinstance(given, str) and given in known:
             return known[given]
         if isinstance(given, (tuple, list)) and len(given) == 2 and given[0] < given[1]:
-            return Domain(*map(float, given))
+            return Domain(float(given[0]), float(given[1]))
         raise ValueError(f"{given!r} is not a domain: give (low, high) or one of {', '.join(map(repr, known))}")
 
     def __str__(self) -> str:

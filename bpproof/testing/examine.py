@@ -73,8 +73,9 @@ class Examination:
     def _strays(self, real: np.ndarray, node: Node, floor: float = 0) -> np.ndarray:
         """Where real floats are further from the trace than rounding explains."""
         ball = self.floats(node)
-        slack = MARGIN * self.epsilon * (4 * _largest(ball.mid) + floor)
-        return ball.apart(Ball(real.astype(float), (MARGIN - 1) * self._rounding(node) + slack))
+        margin = MARGIN if self.epsilon < 1e-4 else 1  # in half precision, any more would hide gross faults
+        slack = margin * self.epsilon * (4 * _largest(ball.mid) + floor)
+        return ball.apart(Ball(real.astype(float), (margin - 1) * self._rounding(node) + slack))
 
     def _rounding(self, node: Node) -> np.ndarray:
         """The radius, without the part that is due to kinks."""
@@ -213,8 +214,8 @@ class Examination:
         domain = self.program.domain
         for digits in (0, 1, 2, None):
             inputs = dict(sample.inputs)
-            for name in free if digits is not None else ():
-                values = np.round(inputs[name].astype(float), digits) + 0
+            for name in free:
+                values = inputs[name] if digits is None else np.round(inputs[name].astype(float), digits) + 0
                 inputs[name] = subject.rounded(domain[name].entered(values) if name in domain else values, inputs[name])
             if finding.kind != "kink" and len(sample.seeds) == 1 and sample.seeds[0].shape == finding.wrong.shape:
                 one = op.positions(finding.wrong.shape) == np.argmax(finding.wrong)

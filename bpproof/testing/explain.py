@@ -75,7 +75,7 @@ def _pattern(finding: Finding, thresholds: Sequence[float]) -> str:
         )
     if got.ndim > 1 and got.shape[-1] == got.shape[-2] and np.allclose(np.swapaxes(got, -1, -2), exact, 1e-5, 0):
         return "it is transposed"
-    if (miss := np.max(abs(got - exact)[sharp]) / np.max(abs(exact[sharp]))) < 1e-5:
+    if (miss := np.max(abs(got / exact - 1)[wrong])) < 1e-4:
         return f"it is off by only {miss:.0e} of its size, as when a constant is rounded or an epsilon is left out"
     x, name = finding.sample.inputs[finding.name].astype(float), finding.name
     if (wrong | ~sharp).all():

@@ -27,8 +27,8 @@ def exact_gradient(f: Any, inputs: Any, digits: int | None = None, *, grad_outpu
     """The gradient of a NumPy function, correctly rounded to each input's dtype, or as Decimals of so many `digits`.
 
     The result is laid out as `inputs` is, with None for what is not real. If `f` gives more than a scalar, it is the
-    gradient of `sum(f * grad_output)`. For a Model, `inputs` maps names to values, and the result maps each param to the
-    gradient of the scalar named `of`. Raises ValueError where there is no gradient, or the function cannot be traced.
+    gradient of `sum(f * grad_output)`. For a Model, `inputs` maps names to values, and the result maps each param to
+    the gradient of the scalar named `of`. Raises ValueError where there is no gradient, or `f` cannot be traced.
     """
     if digits is not None and digits < 1:
         raise ValueError("`digits` must be at least 1")

@@ -17,6 +17,7 @@ from bpproof.testing.subject import Subject
 from bpproof.trace import operations as op
 from bpproof.trace.gradient import gradients
 from bpproof.trace.graph import KINKS, Look, Node, Untraceable, cone
+from bpproof.trace.interception import is_a_refusal
 
 MOST_PATHS = 32
 Decision = tuple[Node, bool]
@@ -78,10 +79,8 @@ def _both_ways(run: Callable[[Look], list[Node]], refusable: Container[Decision]
         try:
             result: list[Node] | None = run(look)
         except Untraceable as error:
-            last = next(reversed(taken.items()))
-            if not isinstance(error.__cause__, (AssertionError, ValueError)) or not (
-                refusable is None or last in refusable
-            ):
+            last = next(reversed(taken.items()), None)
+            if not last or not is_a_refusal(error.__cause__) or not (refusable is None or last in refusable):
                 raise
             refused.add(last)
             result = None

@@ -103,8 +103,8 @@ class NumpyCode(Subject):
             n: slot for n, (k, path) in self.paths.items() if k is None and (slot := trees.beside(layer, path))
         }
         self.options = {name for name in numbers if found[name] is None}
-        for name, (k, path) in list(self.paths.items()):
-            if name in self.options or not self.inputs[name].size or (k is None and path in self.slots.values()):
+        for name, (place, path) in list(self.paths.items()):
+            if name in self.options or not self.inputs[name].size or (place is None and path in self.slots.values()):
                 del self.paths[name], self.inputs[name]
         real = {k for k, _ in self.paths.values()}
         self.fixed = tuple(name for k, name in enumerate(self.names) if k not in real)
@@ -204,6 +204,8 @@ class NumpyCode(Subject):
         seeds = list(seed) if isinstance(seed, tuple) else [seed]
         if not every:
             return _Scaled(backward(), seed)
+        if every[0][0] == "*":
+            return backward(seed, *(cache or ([] if self.layer else arguments)))
         if cache and wanted[0] in ("cache", "ctx", "res", "residuals", "saved"):
             return backward(*cache, *(seeds if len(wanted) > 2 else [seed]))
         if cache:

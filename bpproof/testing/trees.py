@@ -84,7 +84,7 @@ def matching(gradients: Any, path: Path) -> Any:
 
 
 def beside(layer: Any, path: Path) -> Path | None:
-    """Where a layer keeps the gradient of a parameter: `dW` beside `W`, `grads["W"]` beside `params["W"]`, and so on."""
+    """Where a layer keeps a parameter's gradient: `dW` beside `W`, `grads["W"]` beside `params["W"]`, and so on."""
     for k in reversed(range(len(path))):
         key, rest = path[k], path[k + 1 :]
         names = [*gradient_names(key), *(_GRADIENTS if key in _VALUES else ())]

@@ -16,8 +16,10 @@ from bpproof.trace.graph import Look, Node, Shape, Untraceable
 MOST_OBJECTS = 4096
 RULES: dict[str, Callable[..., Any]] = {}
 """What NumPy's functions do to stand-ins, by name. `numpy_rules.py` fills it."""
-_METHODS = """sum mean var std prod max min argmax argmin cumsum cumprod dot clip ravel squeeze swapaxes repeat take
-    diagonal trace any all nonzero argsort round""".split()
+_METHODS = {
+    "sum", "mean", "var", "std", "prod", "max", "min", "argmax", "argmin", "cumsum", "cumprod", "dot", "clip",
+    "ravel", "squeeze", "swapaxes", "repeat", "take", "diagonal", "trace", "any", "all", "nonzero", "argsort", "round",
+}  # fmt: skip
 
 
 class Store:

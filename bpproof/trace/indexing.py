@@ -1,4 +1,4 @@
-"""Indexing by masks and by argmax. Neither looks at the data, unless the result is used in a way that needs its size."""
+"""Indexing by masks and by argmax. Neither looks at the data, unless the result's size or digits are needed."""
 
 from __future__ import annotations
 
@@ -24,8 +24,8 @@ class Selection(Traced):
         chosen = self.look(self.mask).astype(bool)
         return Store(op.rearranged(self.whole.node, lambda at: at[chosen]))
 
-    @property
-    def __class__(self) -> type:  # type: ignore[misc]
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
         return np.ndarray
 
     @property
@@ -61,6 +61,23 @@ class Nonzero(Sequence[np.ndarray]):
 
     def __getitem__(self, axis: Any) -> Any:
         return np.nonzero(np.asarray(self.mask))[axis]
+
+
+class Argwhere(Sequence[Any]):
+    """`np.argwhere(x == x.max())`, whose first row is an argmax."""
+
+    def __init__(self, mask: Traced) -> None:
+        self.mask = mask
+
+    def __len__(self) -> int:
+        return len(np.argwhere(self.mask.concrete()))
+
+    def __getitem__(self, key: Any) -> Any:
+        if type(key) is not int or key:
+            return np.argwhere(self.mask.concrete())[key]
+        (tied,), order = op.origin(self.mask.node)
+        rows = op.gather(tied.args, order.reshape(1, -1))
+        return Choice(op.first_largest(rows), 0, list(map(np.array, np.ndindex(order.shape))), self.mask.look)
 
 
 class Choice(Symbolic):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import dis
 import math
 import sys
 import sysconfig
@@ -96,7 +97,8 @@ def _vectorize(original: Any, look: Look, function: Any, *rest: Any, **options: 
     return call
 
 
-INTERCEPTED: dict[str, dict[str, Rule]] = {
+_MATH = ("exp", "log", "log1p", "expm1", "sqrt", "tanh", "sin", "cos", "erf", "erfc", "fabs", "pow", "atan")
+INTERCEPTED: dict[str, dict[str, Any]] = {
     "numpy": {
         **dict.fromkeys([*FILLS, *(f"{name}_like" for name in (*FILLS, "full")), "eye", "identity"], _made),
         **dict.fromkeys(("array", "asarray", "asanyarray", "ascontiguousarray"), _converted),
@@ -104,38 +106,43 @@ INTERCEPTED: dict[str, dict[str, Rule]] = {
         "vectorize": _vectorize,
     },
     "numpy.lib.stride_tricks": {"as_strided": _as_strided},
-    "math": dict.fromkeys(
-        "exp log log1p expm1 sqrt tanh sin cos erf erfc fabs pow atan".split(), _if_traced(_scalar_function)
-    ),
+    "math": dict.fromkeys(_MATH, _if_traced(_scalar_function)),
     "scipy.special": dict.fromkeys(("softmax", "log_softmax", "logsumexp"), _if_traced(numpy_rules.function)),
     "scipy.signal": dict.fromkeys(("convolve2d", "correlate2d"), _if_traced(numpy_rules.function)),
 }
 
 
-class _LikeFloat(type):
+class _FloatType(type):
+    """`float` or `np.float32` as the traced code sees it: the same as a dtype and to `isinstance`."""
+
+    original: type
+    dtype: np.dtype
+
     def __instancecheck__(cls, value: Any) -> bool:
-        return isinstance(value, float)
+        return isinstance(value, cls.original)
 
     def __eq__(cls, other: Any) -> bool:
-        return other is cls or other is float
+        return other is cls or other == cls.original
 
     def __hash__(cls) -> int:
-        return hash(float)
+        return hash(cls.original)
 
     def __call__(cls, value: Any = 0.0) -> Any:
-        return value.astype(float).reshape(()) if is_symbolic(value) else float(value)
+        if not is_symbolic(value):
+            return cls.original(value)
+        return value.astype(cls.dtype).reshape(()) if cls.original is float else value.astype(cls.dtype)
 
 
-class _Float(float, metaclass=_LikeFloat):
-    """`float`, as the traced code sees it."""
-
-    dtype = np.dtype(float)
+_FLOAT_TYPES = {
+    id(kind): _FloatType(kind.__name__, (), {"original": kind, "dtype": np.dtype(kind)})
+    for kind in (float, np.float64, np.float32)
+}
 
 
 class _Replacements:
     def __init__(self, look: Look) -> None:
         self.active, self.look, self.thread = True, look, threading.get_ident()
-        self.functions = {id(float): _Float, **{id(f): self._wrapped(f, _if_traced(_extreme)) for f in (max, min)}}
+        self.functions = {**_FLOAT_TYPES, **{id(f): self._wrapped(f, _if_traced(_extreme)) for f in (max, min)}}
         for module, rules in INTERCEPTED.items():
             for name, rule in rules.items() if module in sys.modules else ():
                 original = getattr(sys.modules[module], name)
@@ -168,6 +175,17 @@ def _is_the_users(module: Any) -> bool:
     return package not in LIBRARIES and not (
         package in sys.stdlib_module_names and (not found or found.startswith(_STANDARD))
     )
+
+
+def is_a_refusal(error: BaseException | None) -> bool:
+    """Whether the user's own `assert` or `raise` rejected the inputs, and not NumPy the stand-ins."""
+    if not isinstance(error, (AssertionError, ValueError)) or error.__context__ or not error.__traceback__:
+        return False
+    last = error.__traceback__
+    while last.tb_next:
+        last = last.tb_next
+    is_raise = last.tb_frame.f_code.co_code[last.tb_lasti] == dis.opmap["RAISE_VARARGS"]
+    return is_raise and _is_the_users(last.tb_frame.f_globals.get("__name__"))
 
 
 def _functions(roots: Iterable[Any]) -> Iterator[FunctionType]:

@@ -15,11 +15,12 @@ from bpproof.trace import operations as op
 from bpproof.trace.array import Traced, dtype_of, is_symbolic, lifted, node_of, symbols_in
 from bpproof.trace.graph import Node, Untraceable
 
-MOVES = set(
-    """reshape ravel transpose swapaxes moveaxis rollaxis squeeze expand_dims broadcast_to flip fliplr flipud rot90 roll
-    repeat tile take delete copy diagonal split array_split hsplit vsplit dsplit unstack atleast_1d atleast_2d atleast_3d
-    sliding_window_view matrix_transpose resize""".split()
-)
+MOVES = {
+    "reshape", "ravel", "transpose", "swapaxes", "moveaxis", "rollaxis", "squeeze", "expand_dims", "broadcast_to",
+    "flip", "fliplr", "flipud", "rot90", "roll", "repeat", "tile", "take", "delete", "copy", "diagonal", "split",
+    "array_split", "hsplit", "vsplit", "dsplit", "unstack", "atleast_1d", "atleast_2d", "atleast_3d",
+    "sliding_window_view", "matrix_transpose", "resize",
+}  # fmt: skip
 """Functions that only pick, repeat and reorder the entries of their first argument."""
 FUNCTIONS: dict[str, Callable[..., Any]] = {}
 
@@ -77,7 +78,7 @@ def _joined(join: Callable[..., Any], arrays: Any, *rest: Any, dtype: Any = None
 
 for _join in (np.concatenate, np.stack, np.hstack, np.vstack, np.dstack, np.column_stack):
     FUNCTIONS[_join.__name__] = partial(_joined, _join)
-FUNCTIONS["append"] = lambda a, values, axis=None: _joined(lambda at: np.append(*at, axis), [a, values])
+FUNCTIONS["append"] = lambda a, values, axis=None: _joined(lambda at: np.append(at[0], at[1], axis), [a, values])
 FUNCTIONS["insert"] = lambda a, k, values, axis=None: _joined(lambda at: np.insert(at[0], k, at[1], axis), [a, values])
 
 
@@ -152,7 +153,9 @@ def _where(condition: Any, *branches: Any) -> Any:
 @rule()
 def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
     return reduce(
-        lambda rest, case: np.where(*case, rest), reversed([*zip(condlist, choicelist, strict=True)]), default
+        lambda rest, case: np.where(case[0], case[1], rest),
+        reversed([*zip(condlist, choicelist, strict=True)]),
+        default,
     )
 
 
@@ -225,6 +228,13 @@ def _argmin(a: Traced, axis: int | None = None, *, keepdims: bool = False) -> An
 
 
 @rule()
+def _argwhere(mask: Traced) -> Any:
+    sources, order = op.origin(mask.node)
+    is_tied = [(source.op, source.shape) for source in sources] == [("tied", (1, np.unique(order).size))]
+    return indexing.Argwhere(mask) if is_tied else NotImplemented
+
+
+@rule()
 def _any(a: Traced, axis: Any = None, *, keepdims: bool = False) -> Any:
     return _count_nonzero(a, axis, keepdims=keepdims) > 0.5
 
@@ -254,7 +264,7 @@ def _cumsum(a: Traced, axis: int | None = None, dtype: Any = None) -> Traced:
 
 
 @rule()
-def _cumprod(a: Traced, axis: int | None = None) -> Any:
+def _cumprod(a: Any, axis: int | None = None) -> Any:
     products: list[Any] = []
     for factor in a.ravel() if axis is None else np.moveaxis(a, axis, 0):
         products.append(products[-1] * factor if products else factor)

@@ -86,7 +86,7 @@ ON_MASKS: dict[str, Callable[..., Node]] = {
     **dict.fromkeys(("logical_xor", "bitwise_xor"), lambda a, b: op.where(a, op.logical_not(b), b)),
 }
 OF_REALS = {"isnan": False, "isinf": False, "isfinite": True}
-REDUCTIONS = {"add": np.sum, "multiply": np.prod, "maximum": np.max, "minimum": np.min}
+REDUCTIONS: dict[str, Callable[..., Any]] = {"add": np.sum, "multiply": np.prod, "maximum": np.max, "minimum": np.min}
 STAIRCASES = {"floor", "ceil", "rint", "trunc", "round", "around", "floor_divide"}
 
 
@@ -132,7 +132,7 @@ def _called(function: np.ufunc, args: tuple[Any, ...]) -> Any:
     if name.startswith("logical_"):
         args = tuple(lifted(arg, look).astype(bool) for arg in args)
     dtype = dtype_of(*args)
-    rule = ON_MASKS.get(name) if dtype == bool and name in ON_MASKS else UFUNCS.get(name)
+    rule = ON_MASKS.get(name) if dtype.kind == "b" and name in ON_MASKS else UFUNCS.get(name)
     if rule is None:
         return _on_numbers(function, args, {})
     with np.errstate(all="ignore"):

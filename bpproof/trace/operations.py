@@ -37,7 +37,7 @@ PI = Node("pi", (), ())
 
 
 def rational(value: Fraction | int) -> Node:
-    is_a_float = value.denominator == 1 and abs(value) < 2**53
+    is_a_float = value.denominator == 1 and abs(value.numerator) < 2**53
     return constant(int(value)) if is_a_float else Node("number", (), (), Fraction(value))
 
 
@@ -159,7 +159,7 @@ def greater(a: Node, b: Node) -> Node:
 
 
 def _compared(op: str, args: list[Node]) -> Node:
-    """A test of a moved branch against a number is moved in its place, so that the two can be seen to belong together."""
+    """A branch is tested against a number before its entries are moved, so that the two are seen to be related."""
     for k, (moved, other) in enumerate((args, args[::-1])):
         is_a_branch = moved.op == "gather" and any(source.op in ("maximum", "where") for source in moved.args)
         if is_a_branch and not other.shape and not other.varies:
@@ -217,7 +217,7 @@ def gather(sources: Sequence[Node], index: Any) -> Node:
     index = np.asarray(index, np.int64)
     if not index.size:
         return constant(0, index.shape)
-    read = []
+    read: list[tuple[Node, np.ndarray, Any]] = []
     for source, here, entries in parts(sources, index):
         if source.op == "gather":
             for inner, within, inner_entries in parts(source.args, source.detail.ravel()[entries]):
@@ -379,7 +379,10 @@ def cumulative_sum(a: Node, axis: int) -> Node:
 
 
 def inverse(matrix: Node) -> Node:
-    return Node("inverse", [_square(matrix)], matrix.shape)
+    transposed = rearranged(_square(matrix), np.transpose)
+    if matrix.op == "gather" and transposed.op != "gather":
+        return rearranged(inverse(transposed), np.transpose)
+    return Node("inverse", [matrix], matrix.shape)
 
 
 def determinant(matrix: Node) -> Node:

@@ -9,6 +9,7 @@ from bpproof.testing.program import Program
 from bpproof.testing.proof.cases import Cases, NotProved
 from bpproof.testing.proof.constants import Constants
 from bpproof.testing.proof.defined import Signs, made_total, require_defined
+from bpproof.testing.proof.products import standard
 from bpproof.testing.proof.ties import require_sides, with_shares
 from bpproof.trace.graph import Node, rewritten
 
@@ -18,13 +19,13 @@ MOST_THRESHOLDS = 16
 
 def prove(program: Program, samples: Sequence[Balls]) -> dict[float, str]:
     """Returns the constants that were taken as exact, or raises NotProved. The samples only guide the search."""
-    from bpproof.testing.proof.sweep import Sweep  # the kernel, and with it SymPy, is not needed to refute
+    from bpproof.testing.proof.sweep import Sweep, without_scalar_seed  # refuting needs no kernel and no SymPy
 
     constants, count = Constants(), len(program.wanted)
     general = {program.variables[name]: each.general(program.variables[name]) for name, each in program.domain.items()}
 
     def exactly(node: Node, args: list[Node]) -> Node:
-        return general.get(node) or constants.rule(node, args)
+        return general.get(node) or standard(constants.rule(node, args))
 
     nodes = rewritten(
         [*program.exact, *(program.claimed.nodes if program.claimed else ()), *program.forward.nodes], exactly
@@ -37,9 +38,12 @@ def prove(program: Program, samples: Sequence[Balls]) -> dict[float, str]:
     if guarded := require_defined(signs, forward, exact, claimed):
         exact, claimed = made_total(exact, guarded), made_total(claimed, guarded)
         cases = Cases([*exact, *claimed], program.domain)
-    sweep = Sweep([cases.opened[node] for node in (*exact, *claimed)], samples[:2], constants)
-    for name, left, right in zip(program.wanted, claimed, exact, strict=True):
-        if not sweep.equal(cases.opened[left], cases.opened[right]):
+    nodes = [cases.opened[node] for node in (*exact, *claimed)]
+    if [seed.size for seed in program.seeds] == [1]:
+        nodes = without_scalar_seed(nodes[:count], nodes[count:], program.seeds[0])
+    sweep = Sweep(nodes[:count], nodes[count:], samples[:2], constants)
+    for name, left, right in zip(program.wanted, nodes[count:], nodes[:count], strict=True):
+        if not sweep.equal(left, right):
             raise NotProved(
                 f"the kernel could not show that the gradient of {name} is the one that the chain rule gives"
             )

@@ -76,9 +76,8 @@ def _combined(rule: Callable[..., Line], args: Sequence[Pieces], compares: bool 
     lines, at_cuts = ([rule(t, *[arg.line_at(t) for arg in args]) for t in points] for points in (_inside(cuts), cuts))
     ties = list(map(_value, at_cuts, cuts))
     kept = [k for k, cut in enumerate(cuts) if lines[k] != lines[k + 1] or ties[k] != _value(lines[k], cut)]
-    return Pieces(
-        next(iter(pivots), ()), (*(lines[k] for k in kept), lines[-1]), tuple(cuts[k] for k in kept), tuple(ties[k] for k in kept)
-    )  # fmt: skip
+    lines = [*(lines[k] for k in kept), lines[-1]]
+    return Pieces(next(iter(pivots), ()), tuple(lines), tuple(cuts[k] for k in kept), tuple(ties[k] for k in kept))
 
 
 def _product(_: Fraction, *lines: Line) -> Line:
@@ -90,13 +89,15 @@ def _product(_: Fraction, *lines: Line) -> Line:
 
 
 _RULES: dict[str, Callable[..., Line]] = {
-    "add": lambda t, *lines: (sum(a for a, _ in lines), sum(b for _, b in lines)),
+    "add": lambda t, *lines: (sum((a for a, _ in lines), NIL), sum((b for _, b in lines), NIL)),
     "mul": _product,
     "maximum": lambda t, a, b: a if _value(a, t) > _value(b, t) else b,
     "greater": lambda t, a, b: (NIL, Fraction(_value(a, t) > _value(b, t))),
     "equal": lambda t, a, b: (NIL, Fraction(_value(a, t) == _value(b, t))),
     "where": lambda t, c, a, b: a if _value(c, t) else b,
 }
+_AT_ZERO = {"exp": UNIT, "tanh": NIL, "erf": NIL, "sigmoid": Fraction(1, 2)}
+"""Increasing functions, and their values at 0."""
 _COMPARING = ("maximum", "greater", "equal")
 
 
@@ -140,13 +141,13 @@ class Cases:
         if node.op == "gather" and len(args) == 1 and not args[0].pivot:
             return args[0]
         is_linear = node.op != "mul" or sum(not arg.is_steps for arg in args) <= 1
-        if node.op in _RULES and is_linear and (node.op != "where" or args[0].is_steps):
-            if found := _combined(_RULES[node.op], args, node.op in _COMPARING):
-                return found
+        has_rule = node.op in _RULES and is_linear and (node.op != "where" or args[0].is_steps)
+        if has_rule and (found := _combined(_RULES[node.op], args, node.op in _COMPARING)):
+            return found
         if node.op in ("greater", "equal"):
             return self._compared(node.op, *node.args)
-        if node.op == "add" and len((found := self.linear([(arg, 1) for arg in node.args])).pivot) <= MOST_TERMS:
-            return found
+        if node.op == "add" and len((line := self.linear([(arg, 1) for arg in node.args])).pivot) <= MOST_TERMS:
+            return line
         return Pieces(((node, UNIT),), ((UNIT, NIL),))
 
     def _same_sign(self, node: Node) -> Pieces:
@@ -155,7 +156,7 @@ class Cases:
         if pieces.cuts or len(pieces.pivot) != 1:
             return pieces
         ((atom, _),), ((slope, offset),), inner = pieces.pivot, pieces.lines, None
-        if atom.op == "apply" and offset == {"tanh": 0, "erf": 0, "exp": -slope}.get(atom.detail):
+        if atom.op == "apply" and -offset / slope == _AT_ZERO.get(atom.detail):
             inner = self._same_sign(atom.args[0])
         elif atom.op in ("where", "maximum") and not offset:
             args = [
@@ -172,6 +173,15 @@ class Cases:
     def pivot_node(self, pivot: Pivot) -> Node:
         return op.add(*[op.mul(op.rational(weight), self.opened[atom]) for atom, weight in pivot])
 
+    def tie(self, pivot: Pivot, cut: Fraction) -> tuple[Node, Fraction]:
+        """The plainest quantity and number whose difference has the sign of `pivot - cut`: x and 0 for exp(x) and 1."""
+        (atom, _), *others = pivot
+        if not others and atom.op == "apply" and _AT_ZERO.get(atom.detail) == cut:
+            inner = self.linear([(atom.args[0], 1)])
+            if (line := inner.lines[0])[0] > 0:
+                return self.tie(inner.pivot, -line[1] / line[0])
+        return self.pivot_node(pivot), cut
+
     def _written(self, pieces: Pieces) -> Node:
         pivot = self.pivot_node(pieces.pivot)
         lines = [op.add(op.mul(op.rational(a), pivot) if a else op.ZERO, op.rational(b)) for a, b in pieces.lines]
@@ -180,7 +190,8 @@ class Cases:
             if cut <= bounds.low:
                 result = line
             elif line is not before and cut < bounds.high:
-                above = Node("above", [pivot], pivot.shape, cut)
+                tested, level = self.tie(pieces.pivot, cut)
+                above = Node("above", [tested], tested.shape, level)
                 result = above if (line, result) == (op.ONE, op.ZERO) else op.where(above, line, result)
         return result
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from fractions import Fraction
+from itertools import combinations_with_replacement
 from math import isfinite, log, pi, prod
 from typing import Any
 
@@ -11,6 +12,8 @@ import numpy as np
 from bpproof.testing.balls import CONSTANT_ULPS
 from bpproof.trace import operations as op
 from bpproof.trace.graph import Node
+
+MOST_RELATED = 8
 
 
 def rational_of(node: Node) -> Fraction | None:
@@ -23,6 +26,8 @@ def rational_of(node: Node) -> Fraction | None:
 def _simple(value: float, error: float) -> Fraction | None:
     """A short decimal or a small fraction within this relative error. Few reals have one by chance."""
     digits = 12 if error < 1e-10 else 4 if error < 1e-5 else 1
+    if not 1e-300 < abs(value) < 1e300:
+        return None
     exact, room = Fraction(value), 10 ** (digits - 1) if digits > 1 else 4
     options = [Fraction(f"{value:.{digits}g}")]
     options += [exact.limit_denominator(max(1, int((room / abs(value)) ** 0.5)))]
@@ -30,11 +35,15 @@ def _simple(value: float, error: float) -> Fraction | None:
     return next((each for each in options if abs(each - exact) <= error * abs(exact)), None)
 
 
+def _is_likely(multiple: Fraction, error: float) -> bool:
+    """Among short floats and many candidates, only a very simple multiple is no accident."""
+    return error < 1e-10 or abs(multiple.numerator) * multiple.denominator <= 24
+
+
 class Constants:
     def __init__(self) -> None:
         self.taken: dict[float, str] = {}
         self._known: dict[tuple[float, Any], Node] = {}
-        self._strange: list[Fraction] = []
 
     def scalar(self, value: np.ndarray) -> Node:
         key = float(value), value.dtype
@@ -49,9 +58,11 @@ class Constants:
         x, error = float(value), CONSTANT_ULPS * float(np.finfo(value.dtype).eps)
         if 0 < 1 - x <= 2 * error:  # 1 - eps is meant to stay below 1
             return op.rational(Fraction(x)), ""
-        if simple := _simple(x, error):
+        as_written = Fraction(str(value))
+        is_short = error < 1e-5 and as_written == Fraction(f"{x:.5g}")
+        if simple := as_written if is_short else _simple(x, error):
             text = str(simple) if 10**30 % simple.denominator else repr(float(simple))
-            return op.rational(simple), "" if simple == Fraction(str(value)) else text
+            return op.rational(simple), "" if simple == as_written else text
         root_pi, log_two = op.sqrt(op.PI), op.apply("log", op.constant(2))
         units = [(op.PI, pi, "pi"), (root_pi, pi**0.5, "sqrt(pi)"), (log_two, log(2), "log(2)")]
         units += [
@@ -60,21 +71,27 @@ class Constants:
         ]
         for node, size, name in units:
             for e in (1, -1):
-                if simple := _simple(x / size**e, error):
+                if (simple := _simple(x / size**e, error)) and _is_likely(simple, error):
                     return op.mul(op.rational(simple), op.power(node, e)), f"{simple} {'*/'[e < 0]} {name}"
         square = _simple(x * x, 2 * error)
         if square and square.numerator * square.denominator < 10**7:
             return op.mul(op.constant(np.sign(x)), op.sqrt(op.rational(square))), f"{'-' * (x < 0)}sqrt({square})"
-        return self._related(x, error)
+        return self._related(x, error) or (op.rational(as_written), "")
 
-    def _related(self, x: float, error: float) -> tuple[Node, str]:
-        """A simple multiple of a power of an earlier constant, or else the float as it is."""
-        for other in self._strange[:20]:
-            for e in (1, -1, 2, -2):
-                if simple := _simple(x / float(other**e), 2 * error):
-                    return op.rational(simple * other**e), f"{simple} * {float(other)!r}" + f"**{e}" * (e != 1)
-        self._strange.append(Fraction(x))
-        return op.rational(Fraction(x)), ""
+    def _related(self, x: float, error: float) -> tuple[Node, str] | None:
+        """A simple multiple of an earlier constant, of its reciprocal, or of the product of two."""
+        earlier = [(c, node) for (c, _), node in self._known.items() if isfinite(c) and c != round(c)][:MOST_RELATED]
+        options = [(c**e, op.power(node, e), f"{'*/'[e < 0]} {c!r}") for c, node in earlier for e in (1, -1)]
+        options += [
+            (a * b, op.mul(m, n), f"* {a!r} * {b!r}") for (a, m), (b, n) in combinations_with_replacement(earlier, 2)
+        ]
+        found = [(simple, node, text) for c, node, text in options if (simple := _simple(x / c, 2 * error))]
+        if not found:
+            return None
+        simple, node, text = min(found, key=lambda each: abs(each[0].numerator) * each[0].denominator)
+        if not _is_likely(simple, error):
+            return None
+        return self._folded(op.mul(op.rational(simple), node)), f"{simple} {text}"
 
     def rule(self, node: Node, args: list[Node]) -> Node:
         """Scalars become exact, and an array of two values becomes a formula in a mask."""

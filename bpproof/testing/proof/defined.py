@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bpproof.testing.balls import terms_per_entry
+from bpproof.testing.balls import Balls, terms_per_entry
 from bpproof.testing.proof.cases import Cases, NotProved, Pieces, Pivot
 from bpproof.trace import operations as op
 from bpproof.trace.graph import ENTRYWISE, STEPS, Node, cone, rewritten
@@ -83,7 +83,7 @@ def _cells(pieces: Pieces) -> Iterator[tuple[Interval, Fraction, Fraction]]:
 
 
 class Signs:
-    """What is known of the values of nodes. `bounds` holds of pivots, and `nonzeros` are pivots and values they avoid."""
+    """What is known of values. `bounds` holds of pivots, and `nonzeros` are pivots with values that they avoid."""
 
     def __init__(self, cases: Cases, outer: Signs | None = None, local: Mapping[Pivot, Interval] | None = None) -> None:
         self.cases, self._outer, self._local = cases, outer, local or {}
@@ -128,7 +128,8 @@ class Signs:
     def _of_operation(self, node: Node) -> Interval:
         args = [self._ranges[arg] for arg in node.args]
         if node.op == "input" and (domain := self.cases.domain.get(node.detail)):
-            return Interval(*[Fraction(end) if isfinite(end) else end for end in (domain.low, domain.high)])
+            low, high = (Fraction(end) if isfinite(end) else end for end in (domain.low, domain.high))
+            return Interval(low, high)
         if node.op == "constant" and np.isfinite(node.detail).all():
             return Interval(Fraction(float(node.detail.min())), Fraction(float(node.detail.max())), False, False)
         if node.op in ("mul", "einsum"):
@@ -158,7 +159,19 @@ class Signs:
             product = product.within(NONNEGATIVE)
         if node.op == "mul":
             return product
-        return POSITIVE if _counts_maxima(node) else product.times(exactly(terms_per_entry(node)))
+        return (
+            POSITIVE
+            if _counts_maxima(node) or self._has_a_positive_term(node)
+            else product.times(exactly(terms_per_entry(node)))
+        )
+
+    def _has_a_positive_term(self, node: Node) -> bool:
+        """Whether it is a sum of positive terms under a constant mask that leaves some in each row."""
+        (term, *others), ((axes, *_), result), kept = node.args, node.detail, np.ones(node.args[0].shape)
+        while term.op == "where" and term.args[2].number == 0 and not term.args[0].varies:
+            kept, term = kept * Balls({}, decided=True)(term.args[0]).mid, term.args[1]
+        is_masked = not others and term is not node.args[0]
+        return is_masked and self.range(term).positive and bool(np.einsum(kept.astype(int), axes, result).all())
 
     def positive(self, node: Node) -> bool:
         return self.range(node).positive or (self.range(node).low == 0 and self.nonzero(node))

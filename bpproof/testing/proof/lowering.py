@@ -53,7 +53,7 @@ def radices(nodes: Sequence[Node]) -> dict[int, Shape]:
             coordinates = np.stack(np.unravel_index(node.detail, node.args[0].shape or (1,)), -1)
             for axis, size in enumerate(node.shape):
                 line, digits = (
-                    np.moveaxis(coordinates, axis, 0)[(slice(None), *[0] * (len(node.shape) - 1))],
+                    np.moveaxis(coordinates, axis, -2)[(0,) * (len(node.shape) - 1)],
                     list[int](),
                 )
                 while len(line) > 1:

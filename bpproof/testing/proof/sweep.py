@@ -6,8 +6,11 @@ replaced by that one. Values only suggest what to ask.
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Collection, Hashable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Hashable, Sequence
+from fractions import Fraction
+from itertools import islice
+from math import inf
 
 import numpy as np
 
@@ -18,9 +21,9 @@ from bpproof.testing.proof.constants import Constants
 from bpproof.testing.proof.lowering import Lowering, is_opaque, radices
 from bpproof.testing.proof.written_out import WrittenOut
 from bpproof.trace import operations as op
-from bpproof.trace.graph import Node, cone
+from bpproof.trace.graph import Node, cone, rewritten
 
-MOST_MISSES = 12
+MOST_MISSES, MOST_OPENED = 12, 200
 MOST_WRITTEN_OUT = 400_000
 """Scalar operations."""
 MOST_ENTRIES = 300
@@ -30,27 +33,32 @@ LONGEST_AS_ARRAYS = 300
 
 
 class Sweep:
-    def __init__(self, roots: Sequence[Node], samples: Sequence[Balls], constants: Constants) -> None:
+    def __init__(
+        self, exact: Sequence[Node], claimed: Sequence[Node], samples: Sequence[Balls], constants: Constants
+    ) -> None:
         self.samples, self.constants, self.rng = samples, constants, np.random.default_rng(0)
         self.merged: dict[Node, Node] = {}
         self._weights = self.rng.uniform(1, 2, 257)
-        nodes = cone(roots)
-        uses = Counter(arg for node in nodes for arg in node.args)
+        self._earlier: dict[Hashable, list[tuple[Node, float]]] = defaultdict(list)
+        roots, first = {*exact, *claimed}, cone(exact)
+        nodes = [*first, *cone(claimed, set(first))]
+        uses = Counter(arg for node in dict.fromkeys(nodes) for arg in node.args)
         in_a_sum = {arg for node in nodes if node.op == "add" for arg in node.args if uses[arg] == 1}
-        earlier: dict[Hashable, Node] = {}
         misses = 0
-        for node in nodes:
+        for k, node in enumerate(nodes):
+            if node in self.merged:
+                continue
             new = self._rebuilt(node)
-            if new.args and new.varies and not is_opaque(new) and (mark := self._fingerprint(node)):
-                other = op.constant(0, new.shape) if mark == "zero" else earlier.setdefault(mark, new)
-                wanted = mark == "zero" or (node not in in_a_sum and node not in roots)
+            if new.args and new.varies and not is_opaque(new):
+                other = self._twin(node, new, scaled=k >= len(first) and uses[node] > 1)
+                wanted = other.number == 0 or (node not in in_a_sum and node not in roots)
                 if other is not new and wanted and misses < MOST_MISSES:
-                    proved = self._proved(new, other, Effort.FULL)
+                    proved = self._proved(new, other, is_last=False)
                     new, misses = other if proved else new, misses + (not proved)
             self.merged[node] = new
 
     def equal(self, left: Node, right: Node) -> bool:
-        return self._proved(self.merged[left], self.merged[right], Effort.UTMOST)
+        return self._proved(self.merged[left], self.merged[right], is_last=True)
 
     def _rebuilt(self, node: Node) -> Node:
         args = [self.merged[arg] for arg in node.args]
@@ -58,47 +66,65 @@ class Sweep:
             return op.constant(0, node.shape)
         return op.rebuilt(node, args)
 
-    def _fingerprint(self, node: Node) -> Hashable:
-        balls = [sample(node) for sample in self.samples]
-        if all(self._cancels(node, sample) for sample in self.samples):
-            return "zero"
+    def _twin(self, node: Node, new: Node, scaled: bool) -> Node:
+        """Zero, or an earlier node, or if `scaled` a multiple of one, that has the values of this one. Else itself."""
+        if all(_cancels(node, sample) for sample in self.samples):
+            return op.constant(0, node.shape)
         weights = np.resize(self._weights, node.size)
-        marks = [np.ravel(ball.mid) @ weights for ball in balls]
-        return (node.shape, *[f"{mark:.8g}" for mark in marks]) if np.isfinite(marks).all() else None
+        size, second = (np.ravel(sample(node).mid) @ weights for sample in self.samples)
+        if not np.isfinite(second / size):
+            return new
+        alike = self._earlier[node.shape, f"{second / size:.8g}"]
+        if same := [other for other, its_size in alike if abs(size / its_size - 1) < 1e-9]:
+            return new if self.samples[0](node).apart(self.samples[0](same[0])).any() else same[0]
+        if scaled and alike and alike[0][0] not in cone([new]):
+            factor = Fraction(size / alike[0][1]).limit_denominator(10_000)
+            if abs(factor * alike[0][1] / size - 1) < 1e-11:
+                return op.mul(op.rational(factor), alike[0][0])
+        alike.append((new, size))
+        return new
 
-    @staticmethod
-    def _cancels(node: Node, sample: Balls) -> bool:
-        """In a deep graph the balls are too wide to tell."""
-        size, ball = abs(sample(node).mid).max(), sample(node)
-        operands = min if node.op in ("mul", "einsum") else max
-        is_small = size <= 1e-9 * operands(abs(sample(arg).mid).max() for arg in node.args)
-        return bool((abs(ball.mid) <= ball.rad).all()) and (
-            is_small or all(abs(sample(a).mid).max() < 1e-14 for a in node.args)
-        )
-
-    def _proved(self, left: Node, right: Node, effort: Effort) -> bool:
+    def _proved(self, left: Node, right: Node, is_last: bool) -> bool:
+        """More is spent on an identity that the proof cannot do without."""
         if left is right:
             return True
-        tried = 0
-        for cut in _cuts(left, right):
-            if self._holds_freely(left, right, cut):
-                if self._as_arrays(left, right, cut, Effort.FULL) or self._by_entries(left, right, cut):
-                    return True
-                if effort is not Effort.UTMOST:
-                    return False
-                if (tried := tried + 1) == 2:
-                    break
-        return effort is Effort.UTMOST and self._as_arrays(left, right, (), effort)
+        cut = self._cut(left, right)
+        nodes = [node for node in cone([left, right], cut) if node not in cut]
+        only_moves = not any(node.op in ("apply", "power") and node.varies for node in nodes)
+        irregular = only_moves and any(
+            node.op == "scatter" or (node.op == "gather" and node.args[1:]) for node in nodes
+        )
+        limit = MOST_WRITTEN_OUT if is_last or only_moves else MOST_WRITTEN_OUT // 40
+        if self._as_arrays(left, right, cut, Effort.GLANCE if irregular else Effort.FULL):
+            return True
+        if self._by_entries(left, right, cut, limit) or (irregular and self._as_arrays(left, right, cut, Effort.FULL)):
+            return True
+        return is_last and not irregular and self._as_arrays(left, right, (), Effort.FULL if cut else Effort.UTMOST)
 
-    def _holds_freely(self, left: Node, right: Node, cut: Collection[Node]) -> bool:
-        """Whether the two still seem equal when the cut nodes move on their own."""
-        sample = self.samples[0]
-        mids = {node: sample(node).mid for node in cut}
-        moved = {
-            n: Ball(x + 1e-3 * self.rng.random(n.shape) * (abs(x) + (x == 0)), np.zeros(n.shape))
-            for n, x in mids.items()
-        }
-        balls = Balls(sample.point, decided=True, known=moved)
+    def _cut(self, left: Node, right: Node) -> set[Node]:
+        """The latest nodes under both sides whose formulas do not seem to matter to the identity."""
+        shared = set(cone([left])).intersection(cone([right])) if right.varies else set(cone([left])[:-1])
+        shared = {node for node in shared if node.varies and node.args and not _is_mask(node)}
+        free: set[Node] = set()
+        for turn in range(MOST_OPENED):
+            cut = [node for node in cone([left, right], shared) if node in shared]
+            untried = [node for node in cut if node not in free and not is_opaque(node)]
+            if not untried or (not turn and self._holds_freely(left, right, cut, untried)):
+                return set(cut)
+            if self._holds_freely(left, right, cut, untried[-1:]):
+                free.add(untried[-1])
+            else:
+                shared.remove(untried[-1])
+        return free
+
+    def _holds_freely(self, left: Node, right: Node, cut: Sequence[Node], moving: Sequence[Node]) -> bool:
+        """Whether the two still seem equal when these nodes move on their own."""
+        sample, known = self.samples[0], {}
+        for node in cut:
+            x = sample(node).mid
+            change = 1e-2 * self.rng.random(node.shape) * (abs(x) + (x == 0)) if node in moving else 0
+            known[node] = Ball(x + change, np.minimum(sample(node).rad, 1e-12 * abs(x).max()))
+        balls = Balls(sample.point, decided=True, known=known)
         return not balls(left).apart(balls(right)).any()
 
     def _as_arrays(self, left: Node, right: Node, cut: Collection[Node], effort: Effort) -> bool:
@@ -108,15 +134,22 @@ class Sweep:
         radix = radices(nodes)
         return any(_by_kernel(Lowering(left, right, cut, each), effort) for each in ([radix, {}] if radix else [{}]))
 
-    def _by_entries(self, left: Node, right: Node, cut: Collection[Node]) -> bool:
-        if work([left, right], cut) > MOST_WRITTEN_OUT:
+    def _by_entries(self, left: Node, right: Node, cut: Collection[Node], limit: int) -> bool:
+        if work([left, right], cut) > limit:
             return False
-        pairs = list(WrittenOut([left, right], cut, self.constants).differences())
+        pairs = list(islice(WrittenOut([left, right], cut, self.constants).differences(), MOST_ENTRIES + 1))
         return len(pairs) <= MOST_ENTRIES and all(_by_kernel(Lowering(*pair, (), {}), Effort.FULL) for pair in pairs)
 
 
 def _by_kernel(lowering: Lowering, effort: Effort) -> bool:
     return isinstance(Prover(lowering.network).attempt(lowering.identity, "", effort, plain=True), Proof)
+
+
+def _cancels(node: Node, sample: Balls) -> bool:
+    """Whether it seems to be 0. In a deep graph the balls alone are too wide to tell."""
+    ball, sizes = sample(node), [abs(sample(arg).mid).max() for arg in node.args]
+    scale = min(sizes) if node.op in ("mul", "einsum") else max(sizes)
+    return bool((abs(ball.mid) <= ball.rad).all()) and abs(ball.mid).max() <= 1e-9 * scale
 
 
 def _is_mask(node: Node) -> bool:
@@ -126,19 +159,21 @@ def _is_mask(node: Node) -> bool:
     )
 
 
-def _cuts(left: Node, right: Node) -> Iterator[set[Node]]:
-    """The latest nodes that both sides are built from, and then such sets further and further back."""
-    if right.varies:
-        shared = set(cone([left])).intersection(cone([right]))
-    else:
-        shared = {node for node, uses in Counter(arg for node in cone([left]) for arg in node.args).items() if uses > 1}
-    shared = {node for node in shared if node.varies and node.args and not _is_mask(node)}
-    opened = 0
-    while True:
-        cut = [node for node in cone([left, right], shared) if node in shared]
-        yield set(cut)
-        latest = [node for node in cut if not is_opaque(node)][-1 - opened // 2 :]
-        if not latest:
-            return
-        opened += len(latest)
-        shared.difference_update(latest)
+def without_scalar_seed(exact: Sequence[Node], claimed: Sequence[Node], seed: Node) -> list[Node]:
+    """Put 1 for a scalar grad_output, if the claimed gradients are proportional to it as the exact ones are."""
+    degree: dict[Node, float] = {}
+    for node in cone(claimed):
+        own = [degree[arg] for arg in node.args]
+        terms = {degree[arg] for arg in node.args[node.op == "where" :] if arg.number != 0}
+        if node is seed or not any(own):
+            degree[node] = node is seed
+        elif node.op in ("mul", "einsum"):
+            degree[node] = sum(own)
+        else:
+            is_linear = node.op in ("add", "gather", "scatter") or (node.op == "where" and not own[0])
+            degree[node] = terms.pop() if is_linear and len(terms) == 1 else inf
+    if any(degree[root] != 1 for root in claimed):
+        return [*exact, *claimed]
+    return rewritten(
+        [*exact, *claimed], lambda node, args: op.constant(1, seed.shape) if node is seed else op.rebuilt(node, args)
+    )

@@ -34,7 +34,7 @@ def require_sides(
         for node in cases.steps(roots):
             pieces = cases.pieces[node]
             for cut, side in pieces.jumps():
-                tie = cases.pivot_node(pieces.pivot), cut
+                tie = cases.tie(pieces.pivot, cut)
                 if roots is claimed or not _is_rare(tie, [atom for atom, _ in pieces.pivot], signs, samples[0]):
                     sides.setdefault(tie, set()).add(side if roots is claimed or side in (0, 1) else None)
                     mixed.setdefault(tie, set()).update([node] if side not in (0, 1) else [])

@@ -125,7 +125,7 @@ class WrittenOut:
         return _along_last((each(_product, *aligned) if args[1:] else aligned[0]).reshape(*node.shape, -1))
 
     def differences(self) -> Iterator[tuple[Node, Node]]:
-        """The pairs of entries that are not the same node, leaving out those that only rename an earlier pair's inputs."""
+        """The pairs of entries that are not one node, but for those that only rename an earlier pair's inputs."""
         seen = set[Hashable]()
         for pair in zip(*(root.flat for root in self.roots), strict=True):
             if pair[0] is not pair[1]:
