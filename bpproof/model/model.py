@@ -69,6 +69,11 @@ class Model:
         state = {name: value for name, value in vars(self).items() if name != "network"}
         return _restored, (as_written(state),)
 
+    def _repr_html_(self) -> str:
+        from bpproof.write.notebook import model_html
+
+        return model_html(self)
+
     def __getitem__(self, name: str) -> Any:
         """What stands for a declared or defined name in expressions."""
         found = next((s for s in self.statements if isinstance(s, statements.Introduction) and s.name == name), None)

@@ -10,27 +10,33 @@ from click import unstyle
 from bpproof.model.model import Model
 from bpproof.model.source import InputError
 from bpproof.model.statements import Claim
+from bpproof.read.bp import claim_about
 from bpproof.report import Link, Result
 from bpproof.write import boxes, formulas, html, report
-from bpproof.write.excerpt import excerpt
 from bpproof.write.html import cell, inline, words
 from bpproof.write.layout import Notation
 
 
-def file_html(heading: str, results: Sequence[Result], model: Model | None, source: str = "") -> Iterator[str]:
-    """With no model to typeset a claim from, its place in the source is quoted."""
+def file_html(heading: str, results: Sequence[Result], model: Model | None) -> Iterator[str]:
+    """A link of a document is shown as it was read, under the author's own LaTeX."""
     notation, claims = Notation(model), {claim.name: claim for claim in model.claims} if model else {}
     yield from [f"<h2>{words(heading)}</h2>"] if heading else []
     for result in results:
+        claim = _as_read(model, result.reading) if model and result.reading else claims.get(result.name)
+        place = [f"{word} {number}" for word, number in (("cell", result.cell), ("line", result.line)) if number]
+        name = f"<b>{words(result.name)}</b>" if result.name in claims else f"<code>{words(result.name)}</code>"
         yield f'<div class="claim {result.verdict}">'
-        line = f' <span class="note">line {result.line}</span>' if result.line else ""
-        yield f'<p><span class="verdict">{result.verdict}</span> <b>{words(result.name)}</b>{line}</p>'
-        if result.name in claims:
-            yield from claim_html(notation, claims[result.name], result.links)
-        elif span := next((link.span for link in result.links if link.span), None):
-            yield _quoted("\n".join(excerpt(span, source)[2:]))
-        yield from _findings(result)
-        yield "</div>"
+        yield f'<p><span class="verdict">{result.verdict}</span> {name}'
+        yield f'<span class="note">{", ".join(place)}</span></p>'
+        yield from [*(claim_html(notation, claim, result.links) if claim else ()), *_findings(result), "</div>"]
+
+
+def _as_read(model: Model, reading: str) -> Claim | None:
+    """None if the reading needs names of its own, which the model lacks."""
+    try:
+        return model.checked(claim_about(model, f"claim link: {reading}")).claim
+    except InputError:
+        return None
 
 
 def error_html(error: InputError, source: str = "") -> str:

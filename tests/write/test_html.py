@@ -70,6 +70,13 @@ def test_the_report_overwrites_no_input(output, message, run, save):
     assert Path("a.html").read_text(encoding="utf-8") == CHAIN
 
 
+def test_a_document_is_shown_as_it_was_read(run, save):
+    assert run("derive", "-o", "handout.md").exit_code == 0
+    assert run("verify", "handout.md", save("empty.md", "$\\oint f = 1$"), "-o", "report.html").exit_code != 1
+    page = Path("report.html").read_text(encoding="utf-8")
+    assert page.count('class="display"') == page.count('class="claim proved"') > 10
+
+
 def test_titles_and_descriptions_stay_text():
     page = html.render(outline(bpproof.derive(bpproof.loads(CHAIN + "describe x: <img src=x>"))))
     assert "&lt;script&gt;alert(1)&lt;/script&gt; &amp; 反向传播" in page and not re.search("<script|<img", page)
