@@ -19,10 +19,11 @@ from bpproof.model.integers import Unknown
 from bpproof.model.network import Identity, Network
 from bpproof.refute.goal import Goal
 from bpproof.refute.sampling import Sampler
-from bpproof.refute.search import DEEP
 
 STEPS = 100_000
 """For each point. The values of names and their derivatives are worked out once, and serve every guess."""
+STEPS_PER_NAME = 400
+"""In a network so deep that this comes to more."""
 WIDE_STEPS = 6_000
 _PLANS = (
     ("signed", 3, ((3, 2, 2), (2,), (2, 1, 1, 1))),
@@ -48,9 +49,9 @@ class Probe:
         self.points: list[Evaluation] = []
         self._clauses = [clause for name in names for clause in network.clauses[name]]
         for style, depth, choices in () if goal.wide else _PLANS[:points]:
-            goal.budget = Budget(STEPS * max(1, len(names) // (4 * DEEP)))
+            goal.budget = Budget(max(STEPS, STEPS_PER_NAME * len(names)))
             with suppress(NoValue):
-                for widths in choices[-1:] if len(names) > DEEP else choices:
+                for widths in choices[-1:] if goal.is_deep else choices:
                     point = Point(supplier=Sampler(network, goal.random, widths, (depth,), (style,)))
                     indices = goal.arranged(point, {})
                     if self._most_entries(point) <= MOST_ENTRIES:

@@ -24,8 +24,10 @@ from bpproof.refute.sizes import Arrangement, is_on_integers
 FAILURES = (Unmet, Undefined, Undecided)
 """What can go wrong at one point, and not at the next."""
 WIDE = 12
+DEEP = 60
 LEAST_BITS = 192
 MOST_CONSTANT_BITS = 4096
+BITS_PER_NAME, MOST_DEPTH_BITS = 6, 4096
 NUDGE_BITS = 64
 NUDGE = fmpq(1, 2**180)
 
@@ -62,6 +64,15 @@ class Goal:
         return max([0, *tables, *(size.constant for size in axes)]) > WIDE
 
     @cached_property
+    def cone(self) -> list[str]:
+        return self.network.cone([self.identity.left, self.identity.right])
+
+    @property
+    def is_deep(self) -> bool:
+        """Whether the sides read so many names that only narrow points are cheap."""
+        return len(self.cone) > DEEP
+
+    @cached_property
     def symmetry(self) -> Symmetry | None:
         return symmetry_of(self.network, self.identity)
 
@@ -90,10 +101,11 @@ class Goal:
 
     @cached_property
     def bits(self) -> int:
-        """Enough to see an error in the last digit of any constant."""
+        """Enough to see an error in the last digit of any constant, and a gradient that many layers have shrunk."""
         numbers = [part.value for part in self.parts if isinstance(part, terms.Number)]
         longest = max((n.numerator.bit_length() + n.denominator.bit_length() for n in numbers), default=0)
-        return LEAST_BITS + min(2 * longest, MOST_CONSTANT_BITS)
+        for_depth = min(BITS_PER_NAME * len(self.cone), MOST_DEPTH_BITS) if self.is_deep else 0
+        return LEAST_BITS + min(2 * longest, MOST_CONSTANT_BITS) + for_depth
 
     @cached_property
     def hints(self) -> list[int]:

@@ -30,8 +30,8 @@ from bpproof.report import Counterexample
 QUICK_STEPS = (12_000, 1_500, 600)
 """For each point in turn."""
 QUICK_WIDEST = 64
-DEEP, STEPS_PER_NAME = 60, 60
-"""Past this many names, the first quick point has widths of 1, and steps in proportion."""
+STEPS_PER_NAME = {1: 60, 2: 240}
+"""For the quick points of a deep network, by their width."""
 THOROUGH_STEPS = 300_000
 FIRST_POINT_STEPS = 700_000
 """At large fixed sizes the first point without a symmetry is the only one, so it may overdraw the budget."""
@@ -129,13 +129,15 @@ def counterexample(network: Network, identity: Identity, thorough: bool) -> Coun
     return None
 
 
-def _quick(goal: Goal) -> Iterator[tuple[_Plan, int]]:
-    if (names := len(goal.network.cone([goal.identity.left, goal.identity.right]))) > DEEP:
-        yield _Plan((1,), (2,)), STEPS_PER_NAME * names
-    yield from zip(_QUICK, QUICK_STEPS, strict=True)
+def _quick(goal: Goal) -> list[tuple[_Plan, int]]:
+    if goal.is_deep:
+        return [(_Plan((width,), (2,)), steps * len(goal.cone)) for width, steps in STEPS_PER_NAME.items()]
+    return list(zip(_QUICK, QUICK_STEPS, strict=True))
 
 
 def _thorough(goal: Goal) -> Iterator[tuple[_Plan, int]]:
+    if goal.is_deep and not goal.wide:
+        yield _Plan((1,), (2,)), FIRST_POINT_STEPS
     first = DENSE_TURN - 1 if goal.wide and goal.symmetry else 0
     for number, plan in enumerate(islice(_plans(goal), 150)):
         yield plan, FIRST_POINT_STEPS if number == first else THOROUGH_STEPS // 4
