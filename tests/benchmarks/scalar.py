@@ -1,4 +1,4 @@
-"""BP1-BP4 for every parameter of a sigmoid network of fixed widths, against algebra on scalars.
+"""BP1-BP4 for every parameter of a tanh network of fixed widths, against algebra on scalars.
 
 bpproof proves the equations. A peer only has to differentiate the cost in each parameter, and compares nothing.
 """
@@ -17,7 +17,7 @@ PEERS = {"SymPy": sympy, "SymEngine": symengine}
 
 
 def we_prove(widths):
-    assert bpproof.verify(bpproof.mlp(widths, "sigmoid", "quadratic"), timeout=None).ok
+    assert bpproof.verify(bpproof.mlp(widths, "tanh", "quadratic"), timeout=None).ok
 
 
 def they_differentiate(name, widths):
@@ -25,7 +25,7 @@ def they_differentiate(name, widths):
     a, params = peer.symarray("x", widths[0]), []
     for l, (n, m) in enumerate(pairwise(widths)):
         W, b = peer.symarray(f"W{l}", (m, n)), peer.symarray(f"b{l}", m)
-        a = np.array([1 / (1 + peer.exp(-z)) for z in W @ a + b])
+        a = np.array([peer.tanh(z) for z in W @ a + b])
         params += [*W.flat, *b]
     C = sum((a - peer.symarray("y", widths[-1])) ** 2) / 2
     assert all(C.diff(p) != 0 for p in params)

@@ -129,14 +129,34 @@ def we_prove(source):
     assert bpproof.verify(bpproof.loads(source), timeout=None).ok
 
 
+def they_derive(gradients):
+    for gradient, _ in gradients():
+        gradient.simplify(dict(DIFFERENTIATE)).simplify(dict(SIMPLIFY))
+
+
+def we_derive(source, wrt):
+    bpproof.derive(bpproof.loads(source), wrt=wrt)
+
+
+def race(ours, our_start, theirs, their_start):
+    our_start(), their_start()  # so that the new processes inherit the imports
+    return least({"bpproof": partial(cold, ours, our_start), "tensorgrad": partial(cold, theirs, their_start)})
+
+
 def rows():
     our_start, their_start = partial(we_prove, WARM_UP), partial(they_prove, their_warm_up, [EXPAND])
-    our_start(), their_start()  # so that the new processes inherit the imports
     found = []
     for work, (source, gradients, passes) in WORK.items():
-        ours, theirs = partial(we_prove, source), partial(they_prove, gradients, passes)
-        timers = {"bpproof": partial(cold, ours, our_start), "tensorgrad": partial(cold, theirs, their_start)}
-        found.append(least(timers))
+        found.append(race(partial(we_prove, source), our_start, partial(they_prove, gradients, passes), their_start))
         yield Row(f"Derive and prove: {work}", found[-1], {"tensorgrad": 2})
     means = {name: geometric_mean(each[name] for each in found) for name in found[0]}
     yield Row("The geometric mean of those five", means, {"tensorgrad": 5})
+    for work, source, wrt, gradients in (
+        ("2-layer network", layers(2), "W1 b1 W2 b2", partial(their_network, 2, [2, 1], [2, 1])),
+        ("attention", ATTENTION, "Q K V", their_attention),
+        ("12 layers, first weights", layers(12), "W1", partial(their_network, 12, [1], [])),
+    ):
+        ours, theirs = partial(we_derive, source, wrt), partial(they_derive, gradients)
+        yield Row(
+            f"`derive`, in proved steps: {work}", race(ours, partial(we_derive, WARM_UP, "u"), theirs, their_start)
+        )
