@@ -109,14 +109,27 @@ class Draft:
         ]
 
     def _needed(self, definitions: list[Definition]) -> set[Definition]:
-        """Of the sections after the last claim, only what the claims or earlier definitions mention."""
+        """Of earlier models and of the sections after the last claim, only what is joined to this one."""
         last = self.version.steps[-1].chain.section if self.version.steps else inf
-        kept = {each for each in definitions if not each.chain or each.chain.section <= last}
+        own = [each for each in definitions if each not in self.version.inherited]
+        kept = {each for each in own if not each.chain or each.chain.section <= last}
         trees = [*self.claimed, *(each.body for each in kept if each.body)]
+        names: set[str] = set()
         while trees:
-            names = {node.text for tree in trees for node in tree.all("name", "call")}
-            new = [each for each in definitions if each not in kept and each.head.text in names]
-            kept, trees = kept | {*new}, [each.body for each in new if each.body]
+            names |= {node.text for tree in trees for node in tree.all("name", "call")}
+            made = {each.head.text for each in kept if each.head.kind == "name"}
+            stems = {stem_and_label(text)[0] for text in names}
+            new = [
+                each
+                for each in definitions
+                if each not in kept
+                and (
+                    each.head.text in names
+                    or stem_and_label(each.head.text)[0] in (stems if each.head.member else names)
+                    or (each in self.version.inherited and not made.isdisjoint(each.reads))
+                )
+            ]
+            kept, trees = kept | {*new}, [tree for each in new for tree in (each.head, each.body) if tree]
         return kept
 
     def _prepared(self, definitions: list[Definition]) -> list[Definition]:
@@ -184,7 +197,11 @@ class Draft:
             node.capital and base_of(node.text) in known.WEIGHTS for tree in bodies for node in tree.all("name")
         )
         indexed = any(node.indices for tree in bodies for node in tree.all("name"))
-        self.firmly_tensors = any(map(has_tensor_notation, bodies)) or indexed or bool(self.paper.shapes)
+        self.firmly_tensors = (
+            any(map(has_tensor_notation, bodies))
+            or indexed
+            or any(shape.symbol.text in each.reads for shape in self.paper.shapes for each in definitions)
+        )
         self.capitals = capitals
         numbers = [
             node
@@ -219,7 +236,7 @@ class Draft:
             if limit.kind == "range"
             and limit.args[1:]
             and (end := as_member(limit.args[1]))
-            and node.text in letters
+            and any(each.member and each.member.letter == node.text for each in node.args[0].walk())
             and end.letter not in ("", "t", "l")
         }
         layers = next(

@@ -57,10 +57,11 @@ def examples(definitions: Sequence[Definition], claims: Sequence[Node]) -> Examp
     batched = any(node.capital and base_of(node.text) == "X" for node in nodes) or any(
         each.head.capital and base_of(each.head.text) not in known.LOSSES for each in whole.values()
     )
+    families = {each.head.text for each in definitions if each.head.member}
     for total in (node for node in nodes if node.kind == "sum" and node.text):
         for node in total.all("name"):
             extra = node.indices[:1] == (total.text,) and len(node.indices) == 1 + vectors and not batched
-            if node.text in whole and (
+            if node.text in whole.keys() - families and (
                 node.member == Member(total.text) or (extra and base_of(node.text) in ("yhat", "a", "p"))
             ):
                 shared = known.WEIGHTS | known.BIASES | known.SCALARS | known.LOSSES

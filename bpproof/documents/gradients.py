@@ -124,11 +124,9 @@ class Differentiator(Summer):
             return self(inner.with_args(node.with_args(inner.args[0]), *inner.args[1:]))
         if inner.kind != "name":
             raise Unread("a gradient does not say what it is taken in")
-        if (
-            self.setting.has("d")
-            and node.text == "d"
-            or (node.text == "d" and self.setting.size(name("d")) and not self.located(inner))
-        ):
+        if node.text == "d" and self.setting.quantities.get(("d", False)) and not self.setting.size(name("d")):
+            self.reading.doubt = "`d` is also a quantity"
+        if node.text == "d" and self.setting.size(name("d")) and not self.located(inner):
             return self(product(name("d"), inner))
         named = self.setting.gradients.get(f"d {inner.text}")
         if named and bool(named.head.member) == bool(inner.member):

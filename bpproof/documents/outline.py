@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from bpproof.documents import vocabulary as known
 from bpproof.documents.chains import Chain, Side
@@ -24,6 +25,10 @@ class Definition:
     body: Node | None
     chain: Chain | None = None
     side: Side | None = None
+
+    @cached_property
+    def reads(self) -> set[str]:
+        return {node.text for node in self.body.all("name", "call")} if self.body else set()
 
     @property
     def key(self) -> Key:
@@ -98,6 +103,11 @@ def _head(tree: Node | None) -> Node | None:
     ):
         return None
     return tree
+
+
+def _is_adjoint(node: Node, names: set[str]) -> bool:
+    """A bar over a name of the model marks its gradient, unless it is defined as a mean."""
+    return base_of(node.text).endswith("bar") and node.text not in names and node.text.replace("bar", "") in names
 
 
 def _is_update(head: Node, side: Side) -> bool:
@@ -240,6 +250,13 @@ class _Planner:
                 return "is an update"
         if head and is_error_term(head) and len(head.indices) == 2 and right and right.kind == "cases":
             return "defines Kronecker's delta"
+        if (
+            head
+            and _is_adjoint(head, self.used)
+            and right
+            and (is_backward(right) or any(_is_adjoint(each, self.used) for each in right.all("name")))
+        ):
+            return ""
         if head and not is_error_term(head) and head.text not in self.found_later:
             if right is not None and is_numeric(right) and head.kind == "name":
                 if head.member or (stem_and_label(head.text)[0] in self.families and stem_and_label(head.text)[1] == 0):
@@ -305,30 +322,49 @@ class _Planner:
             ):
                 return ""
             self._renew(new, step)
+        elif self._starts_a_topic(new, step):
+            self._branch(step)
         self.version.definitions[new.key] = new
         self.pending.append(new)
         self.used |= {new.head.text, *(each.text for each in (new.body.all("name") if new.body else ()))}
         return "defines" if new.body is not None else ""
 
-    def _renew(self, new: Definition, step: Step) -> None:
+    def _starts_a_topic(self, new: Definition, step: Step) -> bool:
+        """A later section that begins from nothing defined so far may use the same letters for other things."""
+        steps, is_function = (
+            self.version.steps,
+            new.head.kind == "call" and base_of(new.head.text) in {"sigma", "g", "phi"},
+        )
+        later = bool(steps) and step.chain.section > steps[-1].chain.section
+        joined = new.head.text in self.used or any(
+            (text, kind) in self.version.definitions and self.version.definitions[text, kind].head.kind == "name"
+            for text in new.reads
+            for kind in ("", "*")
+        )
+        return later and not is_function and not joined
+
+    def _branch(self, step: Step) -> None:
         last, section = self.version, step.chain.section
-        old = last.definitions[new.key]
-        if last.steps:
-            definitions = dict(last.definitions)
-            moved = [each for each in self.pending if each.chain and each.chain.section > last.steps[-1].chain.section]
-            inherited = {*definitions.values(), *last.gradients.values()} - {*moved}
-            for each in moved:
-                last.definitions.pop(each.key, None)
-            self.outline.versions.append(
-                Version(
-                    definitions,
-                    dict(last.gradients),
-                    list(last.assumptions),
-                    inherited=inherited,
-                    section=section,
-                    start=step.position,
-                )
+        definitions = dict(last.definitions)
+        moved = [each for each in self.pending if each.chain and each.chain.section > last.steps[-1].chain.section]
+        inherited = {*definitions.values(), *last.gradients.values()} - {*moved}
+        for each in moved:
+            last.definitions.pop(each.key, None)
+        self.outline.versions.append(
+            Version(
+                definitions,
+                dict(last.gradients),
+                list(last.assumptions),
+                inherited=inherited,
+                section=section,
+                start=step.position,
             )
+        )
+
+    def _renew(self, new: Definition, step: Step) -> None:
+        old = self.version.definitions[new.key]
+        if self.version.steps:
+            self._branch(step)
         if old in self.pending:
             self.version.rivals.append(old)
         self.version.renewed.add(new.head.text)

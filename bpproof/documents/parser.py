@@ -216,6 +216,9 @@ class _Parser:
 
     def atom(self) -> Node:
         token = self.next
+        if token.text == "1" and (self.peek(1).text == "_" or (token.bold and self.peek(1).text in _CLOSER)):
+            self.pop()
+            return self.indicator()
         if token.kind == "number":
             return Node("ones") if self.pop().bold and token.text == "1" else number(token.text)
         if token.kind == "word" and token.text.lower() in known.FUNCTIONS:
@@ -348,7 +351,8 @@ class _Parser:
 
     def indicator(self) -> Node:
         if self.take("_"):
-            return Node("cases", args=(number(1), parse_test(_without_brackets(self.script())), number(0)))
+            below = _without_brackets(self.script())
+            return Node("cases", args=(number(1), parse_test(below), number(0))) if below[1:] else Node("ones")
         return self.bracket() if self.next.text in _CLOSER else Node("ones")
 
     def reduction(self) -> Node:

@@ -64,6 +64,8 @@ class Lexicon:
         self._defined_powers = {(self._base(head), head.above) for head, _ in heads}
         self._labels: set[tuple[str, tuple[str, ...]]] = set()
         self._find_labels(heads)
+        # An exponent may hold a call, and so is read before these are known.
+        self._quantities, self._called, self._alone, self._prefixed = (set[str]() for _ in range(4))
         self._quantities = {self._text(head) for head, chain in heads if head is chain[0]}
         self._called = {
             self._text(head) for head, chain in heads if head is not chain[0] and not self._is_time(chain[0].args[1])
@@ -129,7 +131,10 @@ class Lexicon:
         base, items = self._base(symbol), _items(symbol.below)
         first = member_of(items[:1])
         label = "".join(item for item in items if item.isalnum())
+        label = "o" if label == "O" and "o" in self._subscripts[base] else label
         if not items or (base, symbol.below) in self._labels or label in ("in", "hid", "init", "ini", "min"):
+            return label, None, ()
+        if base == "d" and items in (["k"], ["v"], ["h"], ["q"]):
             return label, None, ()
         counts = first and first.letter in known.COUNTERS and self._counts_members(base)
         if (
@@ -280,6 +285,10 @@ class Lexicon:
                 and base_of(group.text) in self._prefixed
             ):
                 factors[-1] = _inside(factor, Node("gradient", "d", (group,)))
+            elif (
+                not sign and last.text == "∇" and last.kind == "gradient" and factor.bare.kind == "name" != factor.kind
+            ):
+                factors[-1] = Node("derivative", "∇", (last.args[0], factor.bare), at=(last.at[0], factor.at[1]))
             elif sign or head.kind != "name" or group.kind != "group":
                 factors.append(factor)
                 signs.append(sign)
