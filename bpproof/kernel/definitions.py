@@ -104,6 +104,11 @@ class Definitions:
             for clause, rows in self.clauses(context, entry)
         )
 
+    def is_given(self, term: terms.Term) -> bool:
+        """Whether every input that the term depends on has a value."""
+        clauses = (clause for name in self.network.cone([term]) for clause in self.network.clauses[name])
+        return all(clause.body or clause.value is not None for clause in clauses)
+
     def argmax(self, term: terms.Reduce, index: Callable[[Linear], Linear]) -> Linear:
         """The first index at which the maximum is reached, as a function of the offsets in the formula's subscripts.
 

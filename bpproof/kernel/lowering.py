@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial, reduce
 
 from bpproof.kernel import matrices, powers
 from bpproof.kernel.context import NONNEGATIVE, NONZERO, POSITIVE, Context, Signs
@@ -27,6 +28,9 @@ from bpproof.model.elaborate import template
 from bpproof.model.functions import FUNCTIONS
 from bpproof.model.integers import Linear, Unknown
 from bpproof.model.terms import Term
+
+LONGEST_COMPARISON = 6
+"""A maximum of this many given numbers or fewer is found by comparing them."""
 
 
 @dataclass(frozen=True)
@@ -183,7 +187,7 @@ class Lowering:
     def _larger(self, context: Context, term: terms.Larger) -> Poly:
         left, right = self(context, term.left), self(context, term.right)
         self._kink(context, left - right, term)
-        value = right + sign_of(context, left - right, False).positive * (left - right)
+        value = _larger_of(context, left, right)
         if self.notes is None:
             return value
         lower_bounds = [context.signs(side) for side in (left, right, left + right)]
@@ -246,6 +250,9 @@ class Lowering:
                 - quiet.at((term.over,), (k.linear,))(apart, term.body),
                 term,
             )
+        width = high - low
+        if not width.terms and 0 <= width.constant < LONGEST_COMPARISON and context.theory.definitions.is_given(term):
+            return reduce(partial(_larger_of, context), [at(context, low + k) for k in range(width.constant + 1)])
         if any(isinstance(part, terms.Parameter) and part in self.parameters for part in term.walk()):
             raise Unsupported("a maximum over an index, inside a function")
         return at(
@@ -284,6 +291,10 @@ class Lowering:
                 context, body, place, isinstance(term.body, terms.Ref)
             )
         return _wrapped("held", result) if self.hold else result
+
+
+def _larger_of(context: Context, left: Poly, right: Poly) -> Poly:
+    return right + sign_of(context, left - right, False).positive * (left - right)
 
 
 def column(context: Context, formula: object, argument: Poly) -> Poly:

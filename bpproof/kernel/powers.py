@@ -152,6 +152,9 @@ def apply(context: Context, name: str, argument: Poly) -> Poly:
     row = FUNCTIONS[name]
     if not argument and row.sympy(0).is_Integer:
         return constant(int(row.sympy(0)))
+    turns = argument.terms.get(((Atom("pi"), 1),), 0) if len(argument.terms) == 1 and name in ("sin", "cos") else 0
+    if turns and (2 * turns).denominator == 1:
+        return constant((0, 1, 0, -1)[int(2 * turns + (name == "cos")) % 4])
     if argument and row.parity and leading(argument) < 0:
         return Atom("apply", name, (), (-argument,)).poly.scaled(-1 if row.parity == "odd" else 1)
     return Atom("apply", name, (), (argument,)).poly

@@ -116,6 +116,7 @@ _MOVES: tuple[Tactic, ...] = (
     _with_inverses,
     _for_assumptions,
     _functions,
+    with_products_aligned,
     _repeated(_expand("determinants"), _expand("inverses"), _expand("products"), _aligned_once),
     _with_inverses,
     _repeated(_ends_aligned),
