@@ -43,7 +43,8 @@ def check_tensors(function: Any, inputs: Any, domain: Any, reference: Any, order
             raise
         node, number, got, right = found.groups()
         return GradientCheck("refuted", f"gradient {number} of {node} has shape {got}, not {right}")
-    return next((result for result in results if result.verdict == "agrees"), results[0])
+    proved = replace(results[0], reason=results[0].reason + ", and so are the second derivatives" * (order == 2))
+    return next((result for result in results if result.verdict == "agrees"), proved)
 
 
 def _subjects(call: Call, reference: Any, order: int) -> Iterator[tuple[str, TorchCode]]:
@@ -79,7 +80,7 @@ class Call:
         self.tensors: dict[str, Tensor] = {name: leaf for name, leaf in found if first.get(id(leaf)) == name}
         self.differentiated = [name for name, x in self.tensors.items() if x.requires_grad and x.numel()]
         if not self.differentiated:
-            raise ValueError("no input has requires_grad=True, so there is no gradient to check")
+            raise ValueError("no input has both entries and requires_grad=True, so there is no gradient to check")
         for name, tensor in self.tensors.items():
             if tensor.is_complex() or tensor.layout != torch.strided:
                 raise TypeError(f"`{name}` is complex or sparse, and gradcheck takes only dense tensors of reals")

@@ -166,7 +166,8 @@ def test_the_users_tensors_are_left_as_they_were(fails):
 
 
 def test_second_derivatives():
-    assert verdict(swish(), tensor(3), order=2) == "proved"
+    result = gradcheck(swish(), tensor(3), order=2)
+    assert result.verdict == "proved" and "second derivatives" in result.reason
     cut_off = custom(torch.exp, lambda g, x: g * x.detach().exp())
     assert verdict(cut_off, tensor(3)) == "proved"
     with pytest.raises(AssertionError, match="refuted: for second derivatives"):
