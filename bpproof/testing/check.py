@@ -92,6 +92,9 @@ class _Checker:
             for examination in (at_inputs + generic)[:2] if not self.program.forward.looked else ():
                 self._report(examination, examination.slightly_wrong(), shrink=False)
         self._floats(at_inputs[0] if at_inputs and at_inputs[0].sample is given else self._examination(given))
+        if obstacle and not any(each.is_sharp for each in at_inputs + generic):
+            reason = f"the exact gradient could not be pinned down, and there is no proof: {obstacle}"
+            raise _Settled("unknown", f"{reason}. Check fewer layers at a time, at inputs that are off the kinks")
         if obstacle:
             raise _Settled(
                 "agrees", f"it matches the exact gradient at {self.tried} points. There is no proof: {obstacle}"

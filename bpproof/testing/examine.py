@@ -70,6 +70,15 @@ class Examination:
         is_finite = all(np.isfinite(y).all() for y in self.outputs)
         return not (self.is_defined or is_finite or any(self._best(y).known.all() for y in self.program.forward.nodes))
 
+    def _are_narrow(self, balls: list[Ball]) -> bool:
+        narrow = sum(np.count_nonzero(b.rad <= 1e-4 * _largest(b.mid) + 1e-12 * self.scale) for b in balls)
+        return bool(4 * narrow >= sum(ball.mid.size for ball in balls))
+
+    @cached_property
+    def is_sharp(self) -> bool:
+        """Whether agreeing with the exact gradient means much here. Balls widen with each layer."""
+        return self._are_narrow([self.balls(node) for node in self.program.exact])
+
     def _strays(self, real: np.ndarray, node: Node, floor: float = 0) -> np.ndarray:
         """Where real floats are further from the trace than rounding explains."""
         ball = self.floats(node)
@@ -113,7 +122,7 @@ class Examination:
         for (name, got, node), claim in zip(self._each(), claimed, strict=True):
             exact, balls = self.balls(node), self.balls
             balls(claim)
-            if on_a_tie := not balls.ties.isdisjoint(cone([claim])):
+            if on_a_tie := bool(balls.ties) and not balls.ties.isdisjoint(cone([claim])):
                 balls = self._decided
             wrong = exact.apart(balls(claim))
             if on_a_tie:  # which branch is taken there is for the real code to say
@@ -188,7 +197,8 @@ class Examination:
         claimed = self.program.claimed.nodes if self.program.claimed else []
         if not claimed or work([*claimed, *self.program.exact]) > MOST_EXACT_WORK:
             return None
-        exact = Exact(self.point, 128, loose=True)
+        exact = Exact(self.point, 128 if self.is_sharp else 1024, loose=True)
+        self.is_sharp = self._are_narrow([as_floats(exact(node)) for node in self.program.exact])
         for (name, _, node), claim in zip(self._each(), claimed, strict=True):
             right, got = as_floats(exact(node)), as_floats(exact(claim))
             if right.apart(got).any():

@@ -18,6 +18,16 @@ def _lengths(layer: Any) -> dict[trees.Path, int]:
     return {path: len(part) for path, part in trees.walk(layer) if isinstance(part, list)}
 
 
+def _turned_back(once: Any, twice: Any) -> Any:
+    """The layer after one run, with its counters of steps as they were before it."""
+    for path, owner in trees.walk(once):
+        state = trees.children(owner)
+        for key, count in list(state.items()):
+            if type(count) is int and type(later := trees.at(twice, (*path, key))) is int and isinstance(state, dict):
+                state[key] = 2 * count - later
+    return once
+
+
 def prepared(layer: Any, run: Callable[[Any], Any]) -> tuple[Any, set[trees.Path]]:
     """A copy that has its weights and an empty log, and the arrays in it that `run`, a forward pass, leaves alone.
 
@@ -35,7 +45,7 @@ def prepared(layer: Any, run: Callable[[Any], Any]) -> tuple[Any, set[trees.Path
     }
     logs = [path for path, length in _lengths(used).items() if length > lengths.get(path, length)]
     lasting = {path for path in lasting if not any(path[: len(log)] == log for log in logs)}
-    result = _copy(layer) if lasting <= trees.arrays(layer).keys() else once
+    result = _copy(layer) if lasting <= trees.arrays(layer).keys() else _turned_back(once, used)
     for log in logs:
         if isinstance(found := trees.at(result, log), list):
             found.clear()

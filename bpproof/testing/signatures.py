@@ -37,6 +37,13 @@ def parameters(function: Any, required: bool = False) -> list[str]:
     return ["*" * (p.kind is p.VAR_POSITIONAL) + p.name for p in kept]
 
 
+def _takes_no_seed(backward: Any) -> bool:
+    """As a loss's `grad(retain=True)` does not. `backward(dout=None)` takes one."""
+    if backward is None or parameters(backward, required=True):
+        return False
+    return not any(name.startswith(("d", "g", "up")) for name in parameters(backward)[:1])
+
+
 def _method(layer: Any, names: Sequence[str]) -> str | None:
     return next((name for name in names if callable(getattr(layer, name, None))), None)
 
@@ -102,6 +109,10 @@ class NumpyCode(Subject):
         self.slots = {
             n: slot for n, (k, path) in self.paths.items() if k is None and (slot := trees.beside(layer, path))
         }
+        for name, slot in list(self.slots.items()):
+            is_updated = not np.array_equal(trees.at(layer, self.paths[name][1]), self.inputs[name])
+            if is_updated and not np.any(trees.at(layer, slot)):  # it took a step, and cleared the gradient
+                del self.slots[name]
         self.options = {name for name in numbers if found[name] is None}
         for name, (place, path) in list(self.paths.items()):
             if name in self.options or not self.inputs[name].size or (place is None and path in self.slots.values()):
@@ -113,7 +124,8 @@ class NumpyCode(Subject):
         """Where there are several outputs, the backward pass may take a gradient for the first alone."""
         ones = [np.ones_like(output) for output in self.forward(self.inputs)]
         try:
-            return self._run(self._filler(self.inputs), ones)
+            if len(ones) < 2 or not _takes_no_seed(self._passes(self.layer)[1]):
+                return self._run(self._filler(self.inputs), ones)
         except (TypeError, ValueError, AttributeError, AssertionError):
             if len(ones) < 2:
                 raise
@@ -181,15 +193,20 @@ class NumpyCode(Subject):
         output, cache = self._split(forward(*arguments), backward, arguments)
         seed = _shaped_like(output, iter(seeds))
         fresh = self._arguments(fill)[0]  # the forward pass may have written to its own
-        if backward is None or self._is_a_slope(backward, cache):
-            slopes = cache[0] if backward is None else backward(*fresh[: len(parameters(backward))])
-            found = {name: _times(seed, slope) for name, slope in self._by_name(slopes, layer).items()}
+        unseeded = True
+        if backward is None:
+            returned = cache[0]
+        elif _takes_no_seed(backward):
+            returned = backward()
+        elif self._is_a_slope(backward, cache):
+            returned = backward(*fresh[: len(parameters(backward))])
         else:
-            found = self._by_name(self._call(backward, seed, output, cache, fresh), layer)
+            returned, unseeded = self._call(backward, seed, output, cache, fresh), False
+        found = self._by_name(returned, layer)
         for name, parameter in own.items():
             if found[name] is None:
                 found[name] = trees.at(layer, self.slots[name]) if name in self.slots else handed.get(id(parameter))
-        return found, layer
+        return {name: _times(seed, slope) for name, slope in found.items()} if unseeded else found, layer
 
     def _is_a_slope(self, backward: Any, cache: list[Any]) -> bool:
         """Whether it is like an activation's `grad(x)`, which takes no grad_output."""
@@ -202,11 +219,9 @@ class NumpyCode(Subject):
     def _call(self, backward: Any, seed: Any, output: Any, cache: list[Any], arguments: list[Any]) -> Any:
         every, wanted = parameters(backward), parameters(backward, required=True)
         seeds = list(seed) if isinstance(seed, tuple) else [seed]
-        if not every:
-            return _Scaled(backward(), seed)
         if every[0][0] == "*":
             return backward(seed, *(cache or ([] if self.layer else arguments)))
-        if cache and wanted[0] in ("cache", "ctx", "res", "residuals", "saved"):
+        if cache and every[0] in ("cache", "ctx", "res", "residuals", "saved"):
             return backward(*cache, *(seeds if len(wanted) > 2 else [seed]))
         if cache:
             spread = isinstance(cache[0], tuple) and len(wanted) == len(seeds) + len(cache[0]) > len(seeds) + 1
@@ -221,8 +236,6 @@ class NumpyCode(Subject):
         return backward(*first, *(arguments if "*" in "".join(later) else arguments[: len(later)]))
 
     def _by_name(self, gradients: Any, layer: Any) -> dict[str, Any]:
-        if isinstance(gradients, _Scaled):
-            return {n: _times(gradients.seed, g) for n, g in self._by_name(gradients.gradients, layer).items()}
         found: dict[str, Any] = dict.fromkeys(self.paths)
         own = [name for name, (k, path) in self.paths.items() if k is None and path not in self.slots.values()]
         real = sorted({k for name, (k, _) in self.paths.items() if k is not None and name not in self.options})
@@ -286,13 +299,6 @@ class NumpyCode(Subject):
         with self._tracing(point, look) as fill:
             found = self._run(fill, [Traced(seed, dtype, look) for seed in grad_outputs])[0]
             return {name: None if gradient is None else node_of(gradient) for name, gradient in found.items()}
-
-
-class _Scaled:
-    """The gradients of a loss whose `backward()` takes no argument."""
-
-    def __init__(self, gradients: Any, seed: Any) -> None:
-        self.gradients, self.seed = gradients, seed
 
 
 def _times(seed: Any, slope: Any) -> Any:

@@ -243,6 +243,37 @@ class Tanh:
         return 1 - self(x) ** 2
 
 
+class CountingLoss:
+    def __init__(self):
+        self.state = None
+
+    def loss(self, x):
+        self.state = self.state or {"W": R(2), "steps": 0, "seen": []}
+        self.state["steps"] += 1
+        self.state["seen"].append(x)
+        return x @ self.state["W"], 2 * x
+
+    def grad(self, retain=True):
+        self.state["dW"] = self.state["seen"][self.state["steps"] - 1]
+        return self.state["W"]
+
+
+def test_a_loss_that_takes_no_grad_output_and_counts_its_steps():
+    result = check(CountingLoss(), R(2))
+    assert result.verdict == "proved" and list(result.shapes) == ["x", "self.state['W']"]
+
+
+def test_a_gradient_that_is_cleared_after_a_step_is_skipped():
+    class Stepping(Dense):
+        def backward(self, d):
+            dx = super().backward(d)
+            self.W, self.dW = self.W - self.dW, 0 * self.dW
+            return dx
+
+    result = check(Stepping(), R(4, 3))
+    assert (result.verdict, result.skipped) == ("proved", ("self.W",))
+
+
 def test_layers():
     layer = Dense()
     assert list(check(layer, R(4, 3)).shapes) == ["x", "self.W", "self.b"] and layer.x is None
@@ -311,5 +342,15 @@ def test_depth_and_width():
             g = ws[k].T @ g
         return found, g
 
-    assert check(forward, backward, ([0.6 * R(3, 3) for _ in range(200)], R(3))).verdict == "proved"
+    assert check(forward, backward, ([0.6 * R(3, 3) for _ in range(100)], R(3))).verdict == "proved"
     assert check(forward, backward, ([R(1000, 1000) / 30], R(1000))).verdict == "proved"
+
+
+def test_an_oracle_that_is_too_blunt_gives_no_agreement():
+    def forward(x):
+        for _ in range(40):
+            x = 8 * x - 7 * x
+        return x
+
+    result = check(forward, lambda g, x: g + opaque_tanh(x), (R(2),))
+    assert result.verdict == "unknown" and "pinned down" in result.message

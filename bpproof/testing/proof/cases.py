@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import pairwise
+from typing import Any
 
 from bpproof.testing.domains import Domain
 from bpproof.testing.proof.constants import rational_of
@@ -88,7 +89,7 @@ def _product(_: Fraction, *lines: Line) -> Line:
     return slope, offset
 
 
-_RULES: dict[str, Callable[..., Line]] = {
+_RULES: dict[str, Any] = {
     "add": lambda t, *lines: (sum((a for a, _ in lines), NIL), sum((b for _, b in lines), NIL)),
     "mul": _product,
     "maximum": lambda t, a, b: a if _value(a, t) > _value(b, t) else b,
