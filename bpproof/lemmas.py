@@ -159,7 +159,9 @@ def generalisations(network: Network, claim: Claim) -> Iterator[Guess]:
         if first is not None:
             moved = tuple(_from_member(side, _l - first) for side in sides)
             guesses += _guess(network, replace(claim, sides=moved, loops=(*claim.loops, Loop(_l, first, depth))))
-        yield from guesses
+        # The gradient of a fixed cost is built from the last member down.
+        costs = (e.args[0] for side in sides for e in side.atoms(nodes.D))
+        yield from guesses[::-1] if any(not cost.has(depth) for cost in costs) else guesses
 
 
 def _with_first_members(network: Network, e: sp.Expr) -> sp.Expr:

@@ -16,7 +16,7 @@ from bpproof.kernel.polynomials import ONE, ZERO, Atom, Poly, Rational, add, mag
 from bpproof.kernel.powers import apply, power
 from bpproof.kernel.sums import total, within
 from bpproof.model.functions import FUNCTIONS
-from bpproof.model.integers import Linear
+from bpproof.model.integers import Linear, integer
 
 LONGEST_SUM, LARGEST_MULTIPLE = 16, 6
 
@@ -134,6 +134,14 @@ def _geometric(context: Context, atom: Atom) -> Poly | None:
     return at_least_zero(context, high - low) * (beyond - first) * power(context, ratio - ONE, -1)
 
 
+def _ending_at_zero(context: Context, atom: Atom) -> Poly | None:
+    """A power of one matrix is a product over any range of the right length."""
+    low, high, i, j = atom.indices
+    if atom.bound[0] in atom.args[0].free:
+        return None
+    return matrices.chain(context, 1, low - high, integer(0), lambda *_: atom.args[0], i, j)
+
+
 EXPANSIONS: dict[str, tuple[str, Expansion]] = {
     "functions": ("apply", _meaning),
     "addition formulas": ("apply", _addition_formula),
@@ -142,6 +150,7 @@ EXPANSIONS: dict[str, tuple[str, Expansion]] = {
     "geometric sums": ("sum", _geometric),
     "determinants": ("det", simpler_determinant),
     "inverses": ("inverse", simpler_inverse),
+    "matrix powers": ("chain", _ending_at_zero),
     "products": ("chain", simpler_product),
 }
 

@@ -10,6 +10,7 @@ from bpproof.kernel.guards import at_least_zero, brackets, is_zero
 from bpproof.kernel.polynomials import ZERO, Atom, Poly, Unsupported
 from bpproof.kernel.sums import total
 from bpproof.model.integers import ONE, Linear
+from bpproof.model.integers import ZERO as ZERO_INDEX
 
 Entries = Callable[[Context, tuple[Linear, ...]], Poly]
 """A formula at given indices, in a context that knows their ranges."""
@@ -101,7 +102,7 @@ def chain(context: Context, direction: int, low: Linear, high: Linear, factor: F
         low, high = [n.substitute({k: end}) for end in (low, high)][::sign]
         old = (k.linear - n + k.linear * sign) * sign
         body, direction = inner.under((k.linear - low, high - k.linear)).substitute(body, {k: old}), direction * sign
-    if k not in body.free:
+    if k not in body.free and high is not ZERO_INDEX:  # a power of one matrix; a search may also end it at 0
         low, high, direction = ONE, high - low + 1, 1
     return closed("chain", direction, (low, high, i, j), (k,), body).poly
 

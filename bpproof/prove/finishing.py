@@ -110,7 +110,14 @@ def _aligned_once(goal: Goal) -> Goal:
     return goal.split_products(partial(_cut, chains)) if chains else goal
 
 
-with_products_aligned = _repeated(_aligned_once)
+def with_products_aligned(goal: Goal) -> Goal:
+    """Powers of one matrix can be split at either end, and only one of them may line up with the other terms."""
+    other = goal.expand("matrix powers")
+    if other is not goal and (other := _repeated(_aligned_once)(other)).closed:
+        return other
+    return _repeated(_aligned_once)(goal)
+
+
 _functions = _repeated(_expand("functions"), _expand("addition formulas"), Goal.without_sines)
 _MOVES: tuple[Tactic, ...] = (
     _with_inverses,
