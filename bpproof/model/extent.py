@@ -15,7 +15,7 @@ def extent(network: Network, identities: Sequence[Identity], loops: Sequence[Loo
     """For example: "for all sizes L, n{0..L}; any sigma, cost; all values of x, W; l in 1..L-1"."""
     sides = [side for identity in identities for side in (identity.left, identity.right)]
     clauses = [clause for name in network.cone(sides) for clause in network.clauses[name]]
-    ranges = {r for each in (*identities, *clauses) for r in each.ranges}
+    ranges = {r for each in identities for r in each.ranges} | {r for each in clauses for r in each.ranges}
     unknowns = {u.name for end in {end for r in ranges for end in (r.low, r.high)} for u in end.unknowns()}
     unknowns = unknowns.union(*map(_mentioned, network.formulas(sides)))
     free = {clause.name for clause in clauses if clause.body is None and clause.value is None}
