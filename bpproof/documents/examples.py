@@ -58,7 +58,7 @@ def examples(definitions: Sequence[Definition], claims: Sequence[Node]) -> Examp
         each.head.capital and base_of(each.head.text) not in known.LOSSES for each in whole.values()
     )
     families = {each.head.text for each in definitions if each.head.member}
-    for total in (node for node in nodes if node.kind == "sum" and node.text):
+    for total in (node for node in nodes if node.kind == "sum" and node.text not in ("", "l", "ell")):
         for node in total.all("name"):
             extra = node.indices[:1] == (total.text,) and len(node.indices) == 1 + vectors and not batched
             if node.text in whole.keys() - families and (

@@ -252,6 +252,9 @@ class Hearing:
         """Why a proved reading does not settle the link. It is empty if the document contradicts the reading."""
         for convention in sorted(reading.conventions):
             support = self._support(convention, base)
+            setting = self.court(base).world.setting
+            if support < 0 and "summed loss" in convention and setting.batch and setting.batch.text in setting.spare:
+                return f"it is off by a factor `{setting.batch.text}`, which no definition has"
             if support <= 0:
                 return "" if support < 0 else f"it holds only with {convention}, and the section is divided on that"
         return reading.stretch or None

@@ -158,6 +158,8 @@ class Readings:
             cone = set().union(*map(setting.cone, above))
             if missing := sorted((cone & world.opaque) - setting.cone(variable)):
                 raise Unread(f"it needs `{missing[0]}`, whose definition was not understood", f"{missing[0]} = ...")
+            if {(variable, False), (variable, True)} <= setting.quantities.keys():
+                reading.doubt = f"`{variable}` stands both with and without a layer"
             if above and variable not in cone:
                 together = any({variable, min(above)} <= setting.cone(each) for each in setting.reads)
                 if not together or not above <= setting.reads.keys():
@@ -174,7 +176,7 @@ class Readings:
         for guessed in sorted(cone & world.guessed.keys()):
             reading.doubt, reading.paste = f"the definition of `{guessed}` is a guess", world.guessed[guessed]
         version = world.version
-        for old in version.inherited:
+        for old in version.inherited if version.renewed else ():
             if (
                 old.head.text in cone
                 and version.definitions.get(old.key) is old

@@ -278,12 +278,7 @@ class Lexicon:
         for sign, written, factor in zip(node.signs, node.args[1:], args[1:], strict=True):
             last, group = factors[-1], _core(factor)
             head = _core(last) if last.kind == "pow" and base_of(_core(last).text) in known.ACTIVATIONS else last
-            if (
-                not sign
-                and last == Node("name", "delta")
-                and group.kind == "name"
-                and base_of(group.text) in self._prefixed
-            ):
+            if not sign and last == Node("name", "delta") and group.kind == "name" and self._prefixed:
                 factors[-1] = _inside(factor, Node("gradient", "d", (group,)))
             elif (
                 not sign and last.text == "∇" and last.kind == "gradient" and factor.bare.kind == "name" != factor.kind

@@ -104,6 +104,8 @@ class Translator:
             and not (self.defining and label > 1)
             and (found := quantities.get((stem, True)))
         ):
+            if (stem, False) in quantities:
+                self.reading.doubt = f"the number in `{node.text}` may be an index"
             return found, replace(node, text=stem, member=Member("", label))
         if self.defining:
             return None
@@ -256,6 +258,8 @@ class Translator:
         return self.algebra.entrywise(base, "^", exponent)
 
     def _T(self, node: Node) -> Value:
+        if node.args[0].bare.kind in ("number", "ones"):
+            raise Unread("a vector of ones is not read; write the sum")
         return self(node.args[0]).transposed
 
     def _prime(self, node: Node) -> Value:

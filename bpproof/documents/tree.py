@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import NamedTuple
 
 
@@ -102,12 +103,14 @@ def letters_in(tree: Node) -> list[str]:
     return own + [each for each in inside if tree.kind not in BINDERS or each != tree.text]
 
 
+@cache
 def stem_and_label(text: str) -> tuple[str, int | None]:
     """`W2` is `W` with the label 2."""
     match = re.fullmatch(r"(.*?)(\d+)", text)
     return (match[1], int(match[2])) if match else (text, None)
 
 
+@cache
 def base_of(text: str) -> str:
     """`W2`, `W_h` and `W_h2` are all kinds of `W`."""
     return re.split(r"[_\d]", text)[0]

@@ -55,6 +55,7 @@ class World(Defined):
 
     def _suppose(self, head: Node, body: Node, sure: bool, what: str) -> None:
         self.define(Definition(head, body))
+        self.names.add(head.text)
         self.assumed.append(what)
         if not sure:
             self.guessed[head.text] = f"{head.text} = ..."

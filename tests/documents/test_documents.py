@@ -133,3 +133,13 @@ def test_what_derive_writes_reads_back_as_proved(tmp_path, entry, ending):
     handout = tmp_path / f"handout{ending}"
     assert run("derive", *entry, "-o", handout).exit_code == 0
     assert {claim.verdict for claim in check_document(str(handout)).claims} == {"proved"}
+
+
+def test_an_undefined_loss_may_be_written_with_arguments():
+    claim = r"$z = Wx$, $\frac{\partial E(z, y)}{\partial W} = \frac{\partial E(z, y)}{\partial z} x^T$"
+    assert verdicts(claim) == ["proved"]
+    assert verdicts(claim.replace("x^T", "z^T")) == ["refuted"]
+
+
+def test_a_vector_of_ones_is_not_the_number_one():
+    assert verdicts(r"$s = 1^T x$, $\frac{\partial s}{\partial x_i} = 2$") == ["unread", "unread"]
