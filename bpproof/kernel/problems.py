@@ -172,4 +172,4 @@ def _hypothesis(problem: Problem, own: Unknown, current: Unknown, side: int, tog
     law = problem.law(fixed)
     variable = law.variables[[i for i in indices_of(ranges) if i not in fixed].index(own)]
     beyond = (variable.linear - current.linear) * side - 1
-    return Equation(replace(law, rows=(*law.rows, beyond)), "induction", str(own), problem.unsure)
+    return Equation(replace(law, rows=(*law.rows, beyond)), "induction", str(own), problem.unsure or frozenset())
