@@ -112,7 +112,7 @@ class Speller:
                 yield from (size for size, i in zip(shape, label.indices[2:], strict=True) if i is index.linear)
 
     def _clauses(self, read: Formula) -> list[Clause]:
-        clauses = self.network.clauses[read.head[0]]
+        clauses = self.network.clauses_at(read.head[0], read.member)
         possible = [c for c in clauses if not Context(self.network.facts).excludes(c.covers(read.member))]
         return [max(possible or clauses, key=lambda c: bool(c.members and c.members.low is not c.members.high))]
 
