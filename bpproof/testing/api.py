@@ -21,7 +21,7 @@ def _has_tensors(inputs: Any) -> bool:
     """A program that has a tensor has imported torch."""
     if "torch" not in sys.modules:
         return False
-    from bpproof.trace.aten import tensors_in
+    from bpproof.tracing.aten import tensors_in
 
     return bool(tensors_in(inputs))
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bpproof.trace.graph import Node, cone
+from bpproof.tracing.graph import Node, cone
 
 DOUBLE = float(np.finfo(float).eps)
 CONSTANT_ULPS = 4

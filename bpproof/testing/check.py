@@ -20,7 +20,7 @@ from bpproof.testing.proof import NotProved, prove, thresholds
 from bpproof.testing.result import GradientCheck, Verdict
 from bpproof.testing.search import Search
 from bpproof.testing.subject import Subject
-from bpproof.trace.graph import Untraceable, cone
+from bpproof.tracing.graph import Untraceable, cone
 
 GENERIC_POINTS = 3
 LARGE = 2_000_000

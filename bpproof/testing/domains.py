@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from bpproof.testing.balls import DOUBLE, Ball
-from bpproof.trace import operations as op
-from bpproof.trace.graph import Node
+from bpproof.tracing import operations as op
+from bpproof.tracing.graph import Node
 
 
 def _transposed(x: Node) -> Node:

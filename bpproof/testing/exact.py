@@ -12,7 +12,7 @@ from flint import arb, arb_mat, ctx, fmpq
 
 from bpproof.model.functions import FUNCTIONS
 from bpproof.testing.balls import CONSTANT_ULPS, Ball, terms_per_entry
-from bpproof.trace.graph import Node, cone
+from bpproof.tracing.graph import Node, cone
 
 EITHER, NAN = arb(0.5, 0.5), arb("nan")
 """EITHER is what a comparison gives if it is a tie or too close to call."""

@@ -12,9 +12,9 @@ import numpy as np
 from bpproof.testing.balls import DOUBLE, Ball, Balls
 from bpproof.testing.program import Program, Sample
 from bpproof.testing.search import Search
-from bpproof.trace import operations as op
-from bpproof.trace.gradient import tangents
-from bpproof.trace.graph import Node, cone
+from bpproof.tracing import operations as op
+from bpproof.tracing.gradient import tangents
+from bpproof.tracing.graph import Node, cone
 
 MARGIN = 8
 """Real code may round differently from the trace: by this many times the trace's own error."""

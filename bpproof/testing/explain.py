@@ -11,8 +11,8 @@ import numpy as np
 from bpproof.testing.examine import Finding
 from bpproof.testing.program import Program
 from bpproof.testing.result import Failure
-from bpproof.trace import operations as op
-from bpproof.trace.graph import Node, cone
+from bpproof.tracing import operations as op
+from bpproof.tracing.graph import Node, cone
 
 LONGEST_FORMULA = 90
 _REGIONS: dict[str, Callable[[np.ndarray, float], np.ndarray]] = {

@@ -14,9 +14,9 @@ from bpproof.numeric.generated import unshared
 from bpproof.numeric.lambdify import Outputs
 from bpproof.numeric.wanted import read_all
 from bpproof.read.bp import load
-from bpproof.trace import operations as op
-from bpproof.trace.array import is_symbolic
-from bpproof.trace.interception import intercepted
+from bpproof.tracing import operations as op
+from bpproof.tracing.array import is_symbolic
+from bpproof.tracing.interception import intercepted
 
 
 class Reference(Outputs):

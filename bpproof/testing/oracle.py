@@ -14,9 +14,9 @@ from bpproof.testing import trees
 from bpproof.testing.exact import Exact, each
 from bpproof.testing.program import traced
 from bpproof.testing.signatures import NumpyCode
-from bpproof.trace import operations as op
-from bpproof.trace.gradient import gradients
-from bpproof.trace.graph import Untraceable
+from bpproof.tracing import operations as op
+from bpproof.tracing.gradient import gradients
+from bpproof.tracing.graph import Untraceable
 
 BITS = (128, 512, 2048, 8192)
 """The precisions that are tried, beyond the digits that are asked for."""

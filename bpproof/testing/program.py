@@ -14,10 +14,10 @@ from bpproof.testing.balls import Balls
 from bpproof.testing.domains import Domain
 from bpproof.testing.result import grad_output_name
 from bpproof.testing.subject import Subject
-from bpproof.trace import operations as op
-from bpproof.trace.gradient import gradients
-from bpproof.trace.graph import KINKS, Look, Node, Untraceable, cone
-from bpproof.trace.interception import is_a_refusal
+from bpproof.tracing import operations as op
+from bpproof.tracing.gradient import gradients
+from bpproof.tracing.graph import KINKS, Look, Node, Untraceable, cone
+from bpproof.tracing.interception import is_a_refusal
 
 MOST_PATHS = 32
 Decision = tuple[Node, bool]

@@ -19,12 +19,12 @@ from bpproof.testing.check import check
 from bpproof.testing.result import GradientCheck
 from bpproof.testing.signatures import parameters
 from bpproof.testing.subject import Point, Subject
-from bpproof.trace.array import Traced, node_of
-from bpproof.trace.aten import Casts, tensors_in
-from bpproof.trace.aten_exits import traced
-from bpproof.trace.aten_memory import Tensor, dtype_for, numbers_of, tensor_like
-from bpproof.trace.graph import Look, Node, Untraceable
-from bpproof.trace.interception import intercepted
+from bpproof.tracing.array import Traced, node_of
+from bpproof.tracing.aten import Casts, tensors_in
+from bpproof.tracing.aten_exits import traced
+from bpproof.tracing.aten_memory import Tensor, dtype_for, numbers_of, tensor_like
+from bpproof.tracing.graph import Look, Node, Untraceable
+from bpproof.tracing.interception import intercepted
 
 _WRONG_SHAPE = re.compile(r"Function (\w+) returned an invalid gradient at index (\d+) - got (\[.*?\]).*(\[.*\])")
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from bpproof.trace.array import is_symbolic, symbols_in
-from bpproof.trace.graph import Untraceable
-from bpproof.trace.interception import intercepted
+from bpproof.tracing.array import is_symbolic, symbols_in
+from bpproof.tracing.graph import Untraceable
+from bpproof.tracing.interception import intercepted
 
 
 def traceable(reference: Any) -> Callable[..., Any]:
@@ -26,7 +26,7 @@ def traceable(reference: Any) -> Callable[..., Any]:
         except Exception as error:
             faults.append(f"on NumPy arrays the reference raised {type(error).__name__}: {error}")
         if "torch" in sys.modules:
-            from bpproof.trace.aten_exits import on_stand_ins
+            from bpproof.tracing.aten_exits import on_stand_ins
 
             try:
                 return on_stand_ins(reference, arguments, look)

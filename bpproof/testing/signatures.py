@@ -14,10 +14,10 @@ import numpy as np
 from bpproof.testing import trees
 from bpproof.testing.layers import Spy, prepared
 from bpproof.testing.subject import Point, Subject
-from bpproof.trace import operations as op
-from bpproof.trace.array import Traced, node_of
-from bpproof.trace.graph import Look, Node, Untraceable
-from bpproof.trace.interception import intercepted
+from bpproof.tracing import operations as op
+from bpproof.tracing.array import Traced, node_of
+from bpproof.tracing.graph import Look, Node, Untraceable
+from bpproof.tracing.interception import intercepted
 
 FORWARDS = ("forward", "forward_pass", "fprop", "loss", "fn", "__call__")
 BACKWARDS = ("backward", "backward_pass", "bprop", "backprop", "grad", "gradient", "derivative", "prime")

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from bpproof.trace.graph import Look, Node
+from bpproof.tracing.graph import Look, Node
 
 Point = Mapping[str, np.ndarray]
 

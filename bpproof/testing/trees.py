@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from bpproof.trace.array import is_symbolic
+from bpproof.tracing.array import is_symbolic
 
 Path = tuple[Any, ...]
 _CODE = (ModuleType, FunctionType, MethodType, type)

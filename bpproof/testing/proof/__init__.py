@@ -11,7 +11,7 @@ from bpproof.testing.proof.constants import Constants
 from bpproof.testing.proof.defined import Signs, made_total, require_defined
 from bpproof.testing.proof.products import standard
 from bpproof.testing.proof.ties import require_sides, with_shares
-from bpproof.trace.graph import Node, rewritten
+from bpproof.tracing.graph import Node, rewritten
 
 __all__ = ["NotProved", "prove", "thresholds"]
 MOST_THRESHOLDS = 16

@@ -16,8 +16,8 @@ from typing import Any
 
 from bpproof.testing.domains import Domain
 from bpproof.testing.proof.constants import rational_of
-from bpproof.trace import operations as op
-from bpproof.trace.graph import Node, cone
+from bpproof.tracing import operations as op
+from bpproof.tracing.graph import Node, cone
 
 Pivot = tuple[tuple[Node, Fraction], ...]
 """A linear combination whose first coefficient is 1. It is empty for a constant."""

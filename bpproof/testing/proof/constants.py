@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from bpproof.testing.balls import CONSTANT_ULPS
-from bpproof.trace import operations as op
-from bpproof.trace.graph import Node
+from bpproof.tracing import operations as op
+from bpproof.tracing.graph import Node
 
 MOST_RELATED = 8
 

@@ -13,8 +13,8 @@ import numpy as np
 
 from bpproof.testing.balls import Balls, terms_per_entry
 from bpproof.testing.proof.cases import Cases, NotProved, Pieces, Pivot
-from bpproof.trace import operations as op
-from bpproof.trace.graph import ENTRYWISE, STEPS, Node, cone, rewritten
+from bpproof.tracing import operations as op
+from bpproof.tracing.graph import ENTRYWISE, STEPS, Node, cone, rewritten
 
 
 class Interval(NamedTuple):

@@ -23,8 +23,8 @@ from bpproof.model.order import Edge, Order, Part
 from bpproof.model.statements import Introduction
 from bpproof.model.terms import IndexTest, Range, Term
 from bpproof.testing.proof.constants import rational_of
-from bpproof.trace import operations as op
-from bpproof.trace.graph import SELECTORS, Node, Shape, cone
+from bpproof.tracing import operations as op
+from bpproof.tracing.graph import SELECTORS, Node, Shape, cone
 
 Digits = tuple[Linear, ...]
 At = Sequence[Digits]

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bpproof.trace import operations as op
-from bpproof.trace.graph import Node
+from bpproof.tracing import operations as op
+from bpproof.tracing.graph import Node
 
 
 def _upright(node: Node, names: Sequence[int]) -> tuple[Node, list[int]]:

@@ -20,8 +20,8 @@ from bpproof.testing.exact import work
 from bpproof.testing.proof.constants import Constants
 from bpproof.testing.proof.lowering import Lowering, is_opaque, radices
 from bpproof.testing.proof.written_out import WrittenOut
-from bpproof.trace import operations as op
-from bpproof.trace.graph import Node, cone, rewritten
+from bpproof.tracing import operations as op
+from bpproof.tracing.graph import Node, cone, rewritten
 
 MOST_MISSES, MOST_OPENED = 12, 200
 MOST_WRITTEN_OUT = 400_000

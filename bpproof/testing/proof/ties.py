@@ -14,8 +14,8 @@ import numpy as np
 from bpproof.testing.balls import Balls
 from bpproof.testing.proof.cases import Cases, NotProved
 from bpproof.testing.proof.defined import Signs
-from bpproof.trace import operations as op
-from bpproof.trace.graph import KINKS, Node, cone, rewritten
+from bpproof.tracing import operations as op
+from bpproof.tracing.graph import KINKS, Node, cone, rewritten
 
 Tie = tuple[Node, Fraction]
 MOST_MATCHED = 200_000

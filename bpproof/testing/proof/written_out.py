@@ -11,8 +11,8 @@ import numpy as np
 
 from bpproof.testing.exact import each
 from bpproof.testing.proof.constants import Constants, rational_of
-from bpproof.trace import operations as op
-from bpproof.trace.graph import Node, cone, in_order
+from bpproof.tracing import operations as op
+from bpproof.tracing.graph import Node, cone, in_order
 
 
 def _split(term: Node) -> tuple[Fraction, tuple[Node, ...]]:

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from bpproof.trace import operations as op
-from bpproof.trace.array import Store, Symbolic, Traced, is_minus_infinity, is_symbolic, node_of
-from bpproof.trace.graph import Look, Node, Shape
+from bpproof.tracing import operations as op
+from bpproof.tracing.array import Store, Symbolic, Traced, is_minus_infinity, is_symbolic, node_of
+from bpproof.tracing.graph import Look, Node, Shape
 
 
 class Selection(Traced):

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from bpproof.trace import operations as op
-from bpproof.trace.graph import Look, Node, Shape, Untraceable
+from bpproof.tracing import operations as op
+from bpproof.tracing.graph import Look, Node, Shape, Untraceable
 
 MOST_OBJECTS = 4096
 RULES: dict[str, Callable[..., Any]] = {}

@@ -8,8 +8,8 @@ from fractions import Fraction
 
 import numpy as np
 
-from bpproof.trace import operations as op
-from bpproof.trace.graph import ENTRYWISE, STEPS, Node, cone
+from bpproof.tracing import operations as op
+from bpproof.tracing.graph import ENTRYWISE, STEPS, Node, cone
 
 SLOPES: dict[str, Callable[[Node, Node], Node]] = {
     "exp": lambda t, y: y,

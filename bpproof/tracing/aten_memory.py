@@ -11,10 +11,10 @@ import numpy as np
 import torch
 from torch.utils._pytree import tree_leaves
 
-from bpproof.trace import operations as op
-from bpproof.trace.array import Symbolic, Traced, is_symbolic, lifted, node_of
-from bpproof.trace.graph import Look, Untraceable
-from bpproof.trace.indexing import Choice
+from bpproof.tracing import operations as op
+from bpproof.tracing.array import Symbolic, Traced, is_symbolic, lifted, node_of
+from bpproof.tracing.graph import Look, Untraceable
+from bpproof.tracing.indexing import Choice
 
 Tensor = torch.Tensor
 storage_of = torch._C.TensorBase.untyped_storage

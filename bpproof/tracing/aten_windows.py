@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from bpproof.trace import operations as op
-from bpproof.trace.array import Traced
-from bpproof.trace.graph import Node, Shape
-from bpproof.trace.indexing import Choice
+from bpproof.tracing import operations as op
+from bpproof.tracing.array import Traced
+from bpproof.tracing.graph import Node, Shape
+from bpproof.tracing.indexing import Choice
 
 Sizes = Sequence[int]
 # n: example, g: group, c: channel in, o: channel out, p: place of the window, k: place in it

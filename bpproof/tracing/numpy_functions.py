@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from bpproof.trace import indexing
-from bpproof.trace import operations as op
-from bpproof.trace.array import Traced, dtype_of, is_symbolic, lifted, node_of, symbols_in
-from bpproof.trace.graph import Node, Untraceable
+from bpproof.tracing import indexing
+from bpproof.tracing import operations as op
+from bpproof.tracing.array import Traced, dtype_of, is_symbolic, lifted, node_of, symbols_in
+from bpproof.tracing.graph import Node, Untraceable
 
 MOVES = {
     "reshape", "ravel", "transpose", "swapaxes", "moveaxis", "rollaxis", "squeeze", "expand_dims", "broadcast_to",

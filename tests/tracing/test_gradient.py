@@ -9,8 +9,8 @@ import pytest
 from bpproof.model import terms
 from bpproof.prove.prover import Proof, Prover
 from bpproof.testing.proof.lowering import Lowering
-from bpproof.trace import operations as op
-from bpproof.trace.gradient import gradients
+from bpproof.tracing import operations as op
+from bpproof.tracing.gradient import gradients
 
 x, y = op.variable("x", (3, 4)), op.variable("y", (4,))
 RULES = {

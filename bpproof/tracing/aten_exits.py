@@ -14,10 +14,10 @@ import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._python_dispatch import _disable_current_modes, _get_current_dispatch_mode
 
-from bpproof.trace.array import Traced, is_symbolic, lifted, node_of, symbols_in
-from bpproof.trace.aten import Tracer, tensors_in
-from bpproof.trace.aten_memory import Tensor, dtype_for, storage_of
-from bpproof.trace.graph import Look, Node, Untraceable
+from bpproof.tracing.array import Traced, is_symbolic, lifted, node_of, symbols_in
+from bpproof.tracing.aten import Tracer, tensors_in
+from bpproof.tracing.aten_memory import Tensor, dtype_for, storage_of
+from bpproof.tracing.graph import Look, Node, Untraceable
 
 REFUSED = "data_ptr const_data_ptr untyped_storage __array__ __dlpack__ __complex__ apply_ map_ map2_"
 NUMBERS = {"__float__": float, "__int__": int, "__index__": int, "__bool__": bool}

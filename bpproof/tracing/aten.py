@@ -15,10 +15,10 @@ from torch._decomp import decomposition_table
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from bpproof.trace.array import is_symbolic
-from bpproof.trace.aten_memory import Memory, storage_of, tensor_like
-from bpproof.trace.aten_rules import RULES
-from bpproof.trace.graph import Look, Node, Untraceable
+from bpproof.tracing.array import is_symbolic
+from bpproof.tracing.aten_memory import Memory, storage_of, tensor_like
+from bpproof.tracing.aten_rules import RULES
+from bpproof.tracing.graph import Look, Node, Untraceable
 
 RESHAPES = {"_unsafe_view", "is_same_size", "unsafe_split", "unsafe_split_with_sizes"}
 """Those that read no entries, though their schemas do not say so."""

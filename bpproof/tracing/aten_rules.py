@@ -14,11 +14,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from bpproof.trace import aten_windows, indexing
-from bpproof.trace import operations as op
-from bpproof.trace.array import Traced, is_symbolic, lifted, node_of, symbols_in
-from bpproof.trace.graph import Untraceable
-from bpproof.trace.numpy_rules import FUNCTIONS
+from bpproof.tracing import aten_windows, indexing
+from bpproof.tracing import operations as op
+from bpproof.tracing.array import Traced, is_symbolic, lifted, node_of, symbols_in
+from bpproof.tracing.graph import Untraceable
+from bpproof.tracing.numpy_rules import FUNCTIONS
 
 _MOVES = """cat stack flip roll repeat tril triu diag_embed im2col slice_backward select_backward diagonal_backward
     slice_scatter select_scatter diagonal_scatter pixel_shuffle pixel_unshuffle reflection_pad1d

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from bpproof.trace.graph import Node, Shape, Untraceable, in_order
+from bpproof.tracing.graph import Node, Shape, Untraceable, in_order
 
 Axes = tuple[int, ...]
 FUNCTIONS = ("exp", "log", "tanh", "sigmoid", "softplus", "erf", "sin", "cos", "arctan")

@@ -16,11 +16,11 @@ from typing import Any
 
 import numpy as np
 
-from bpproof.trace import numpy_rules
-from bpproof.trace import operations as op
-from bpproof.trace.array import Traced, is_symbolic, lifted, node_of, symbols_in
-from bpproof.trace.graph import Look, Untraceable
-from bpproof.trace.numpy_functions import FILLS
+from bpproof.tracing import numpy_rules
+from bpproof.tracing import operations as op
+from bpproof.tracing.array import Traced, is_symbolic, lifted, node_of, symbols_in
+from bpproof.tracing.graph import Look, Untraceable
+from bpproof.tracing.numpy_functions import FILLS
 
 LIBRARIES = {"bpproof", "numpy", "scipy", "sympy", "torch", "flint", "mpmath", "pytest", "_pytest"}
 """Their code is left alone."""

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from bpproof.testing.exact import Exact
-from bpproof.trace import operations as op
-from bpproof.trace.graph import Untraceable
+from bpproof.tracing import operations as op
+from bpproof.tracing.graph import Untraceable
 
 torch = pytest.importorskip("torch")
 

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from bpproof.trace import indexing
-from bpproof.trace import operations as op
-from bpproof.trace.array import RULES, Traced, dtype_of, is_symbolic, lifted, node_of, symbols_in
-from bpproof.trace.graph import Node, Untraceable
-from bpproof.trace.numpy_functions import FUNCTIONS, MOVES
+from bpproof.tracing import indexing
+from bpproof.tracing import operations as op
+from bpproof.tracing.array import RULES, Traced, dtype_of, is_symbolic, lifted, node_of, symbols_in
+from bpproof.tracing.graph import Node, Untraceable
+from bpproof.tracing.numpy_functions import FUNCTIONS, MOVES
 
 exp, ln = partial(op.apply, "exp"), partial(op.apply, "log")
 HALF = op.rational(Fraction(1, 2))

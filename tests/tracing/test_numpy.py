@@ -6,12 +6,12 @@ from flint import arb, ctx
 
 from bpproof.testing.balls import Balls
 from bpproof.testing.exact import Exact, as_floats
-from bpproof.trace import operations as op
-from bpproof.trace.array import Traced, node_of
-from bpproof.trace.gradient import gradients, tangents
-from bpproof.trace.graph import Untraceable
-from bpproof.trace.interception import intercepted
-from bpproof.trace.numpy_rules import UFUNCS
+from bpproof.tracing import operations as op
+from bpproof.tracing.array import Traced, node_of
+from bpproof.tracing.gradient import gradients, tangents
+from bpproof.tracing.graph import Untraceable
+from bpproof.tracing.interception import intercepted
+from bpproof.tracing.numpy_rules import UFUNCS
 
 X = np.random.default_rng(0).uniform(0.1, 0.9, (3, 4))
 PLAIN = np.arange(6.0).reshape(2, 3)
