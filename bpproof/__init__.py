@@ -40,10 +40,10 @@ if TYPE_CHECKING:
     from bpproof.read.bp import loads as loads
     from bpproof.report import Report as Report
     from bpproof.steps.derive import derive as derive
-    from bpproof.testing.oracle import exact_gradient as exact_gradient
-    from bpproof.training.train import train as train
     from bpproof.testing.api import gradcheck as gradcheck
     from bpproof.testing.models import Reference as Reference
+    from bpproof.testing.oracle import exact_gradient as exact_gradient
+    from bpproof.training.train import train as train
     from bpproof.verdicts import verify as verify
     from bpproof.write.latex import latex as latex
 else:
