@@ -96,6 +96,26 @@ def test_a_root_that_is_smooth_as_a_whole():
     assert check(lambda x: norm(x) ** 2, lambda g, x: 2 * g * norm(x) * x / norm(x), (R(3),)).verdict == "refuted"
 
 
+@pytest.mark.parametrize(
+    ("outer", "slope", "is_proved"),
+    [
+        (lambda r: 3 * r, lambda r: 3, True),
+        (np.tanh, lambda r: 1 - np.tanh(r) ** 2, True),
+        (lambda r: r**2, lambda r: 2 * r, False),
+        (np.cos, lambda r: -np.sin(r), False),
+        (lambda r: r * np.tanh(r), lambda r: np.tanh(r) + r * (1 - np.tanh(r) ** 2), False),
+    ],
+)
+def test_dividing_by_a_distance_is_proved_only_if_the_forward_pass_has_a_corner_there(outer, slope, is_proved):
+    def distance(x):
+        return np.linalg.norm(x - 0.375)
+
+    result = check(
+        lambda x: outer(distance(x)), lambda g, x: g * slope(distance(x)) * (x - 0.375) / distance(x), (R(3),)
+    )
+    assert (result.verdict == "proved") is is_proved
+
+
 def test_a_failure_explains_itself_and_reproduces():
     def backward(g, x, b):
         return g, g.mean(0)

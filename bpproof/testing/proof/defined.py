@@ -188,6 +188,16 @@ class Signs:
         signs = self._outer if self._outer and node.op == "gather" else self
         return node.op in ("mul", "power", "gather") and all(map(signs.nonzero, node.args))
 
+    def assume_nonnegative(self, node: Node) -> None:
+        self._assume_above_zero(node, strictly=False)
+
+    def _assume_above_zero(self, node: Node, strictly: bool) -> None:
+        pivot, root, slope = self._root(node)
+        if slope:
+            side = Interval(root, inf, strictly) if slope > 0 else Interval(-inf, root, True, strictly)
+            self.bounds[pivot] = side.within(self.bounds.get(pivot, side))
+            self._ranges.clear()
+
     def assume(self, node: Node, positive: bool) -> None:
         pivot, root, slope = self._root(node)
         if not slope:
@@ -196,8 +206,7 @@ class Signs:
         pieces = self.cases.pieces[node]
         self.nonzeros.update((pieces.pivot, cut) for cut, tie in zip(pieces.cuts, pieces.ties, strict=True) if not tie)
         if positive:
-            side = Interval(root) if slope > 0 else Interval(-inf, root)
-            self.bounds[pivot] = side.within(self.bounds.get(pivot, side))
+            self._assume_above_zero(node, strictly=True)
         self._ranges.clear()
         covers = node.op == "gather" and np.unique(node.detail).size == op.starts(node.args)[-1]
         for arg in node.args if covers or node.op in ("mul", "power") else ():
@@ -253,6 +262,26 @@ def _reads(roots: Sequence[Node]) -> Iterator[tuple[Node, tuple[Node, bool] | No
                 pending += [(arg, branch if node.op in ENTRYWISE else None) for arg in node.args]
 
 
+def _flattens(node: Node) -> bool:
+    """Whether its slope in an operand can vanish, so that a corner of that operand need not show in it."""
+    if node.op in ("mul", "einsum"):
+        return sum(arg.varies for arg in node.args) > 1
+    return node.op == "det" or (node.op == "power" and node.detail > 1) or (node.op == "apply" and node.detail == "cos")
+
+
+def _smoothed_roots(cases: Cases, forward: Sequence[Node]) -> set[Node]:
+    """The roots of which the forward pass may be differentiable at 0, as `norm(x)**2` and `x / (norm(x) + eps)` are.
+
+    An affine radicand is no such case, since it is negative beside each of its zeros.
+    """
+    return {
+        node
+        for node in cone(node for node in cone(forward) if _flattens(node))
+        if node.op == "power" and node.detail > 0 and node.detail.denominator > 1
+        if any(atom.op != "input" for atom, _ in cases.linear([(node.args[0], 1)]).pivot)
+    }
+
+
 def require_defined(
     signs: Signs, forward: Sequence[Node], exact: Sequence[Node], claimed: Sequence[Node]
 ) -> dict[Node, Node]:
@@ -263,15 +292,22 @@ def require_defined(
     guarded: dict[Node, Node] = {}
     branches = {node for node in cone(forward) if node.op == "where" and node.args[0].varies}
     always = cone([*forward, *(node.args[0] for node in cone(forward, branches) if node in branches)], branches)
-    for node in {node for node, branch in _reads(forward) if branch is None}.intersection(always):
-        if (positive := _need(node)) is not None:
+    unconditional = {node for node, branch in _reads(forward) if branch is None}.intersection(always)
+    smoothed = _smoothed_roots(signs.cases, forward) & unconditional
+    for node in unconditional:
+        if node in smoothed:
+            signs.assume_nonnegative(node.args[0])
+        elif (positive := _need(node)) is not None:
             signs.assume(node.args[0], positive)
     inverted = {node.args[0] for node in always if node.op == "inverse"}
     for whose, roots in (("the backward pass", claimed), ("the chain rule", exact)):
+        # A backward pass that is defined at the zero of a smoothed root is right there by continuity.
+        for node in smoothed if roots is exact else ():
+            signs.assume(node.args[0], positive=True)
         for node, branch in _reads(roots):
             if node.op == "inverse" and not _is_regular(node.args[0], inverted, signs):
                 raise NotProved(f"{whose} inverts a matrix that may be singular")
-            if (positive := _need(node)) is not None:
+            if (positive := _need(node)) is not None and node not in smoothed:
                 test = Signs.positive if positive else Signs.nonzero
                 if test(signs, node.args[0]):
                     continue
