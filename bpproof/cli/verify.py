@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 import json
-import os
-import sys
 from contextlib import closing
 from dataclasses import replace
 
 import click
 
+from bpproof.cli.progress import passing
 from bpproof.cli.status import Status, start_of
 from bpproof.model.source import InputError
 from bpproof.report import Result
 
 LONGEST_TIMEOUT = 1_000_000
-ERASE_LINE = "\r\x1b[K"
 
 
 def _seconds(context: click.Context, option: click.Parameter, value: float | None) -> float | None:
@@ -73,11 +71,10 @@ def verify(
     files: list[Checked] = []
     results: list[Result] = []
     errors: list[InputError] = []
-    watched = sys.stderr.isatty() and os.name == "posix"
-    options = Options(timeout or TIMEOUT, _progress if watched else None, not no_hints, model)
+    options = Options(timeout or TIMEOUT, _progress, not no_hints, model)
     with closing(check_all(gathered(paths), options)) as outcomes:
         for checked in outcomes:
-            click.echo(ERASE_LINE if watched else "", err=True, nl=False, color=True)
+            passing()
             files.append(checked)
             results += checked.results
             if checked.document and not checked.results and not allow_unread:
@@ -108,7 +105,7 @@ def verify(
 
 def _progress(result: Result) -> None:
     """A passing line, so that a slow file is not silent."""
-    click.echo(f"{ERASE_LINE}line {result.line}: {result.verdict} ...", err=True, nl=False, color=True)
+    passing(f"line {result.line}: {result.verdict} ...")
 
 
 def _status(verdicts: set[str]) -> Status:
