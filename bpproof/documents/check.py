@@ -125,7 +125,15 @@ def _with_mend(findings: dict[Step, Finding], job: Job) -> Finding | None:
 
 
 def _paper(found: Contents, model: str | None, timeout: float | None) -> Paper:
-    lexicon = Lexicon([[side.tree or Node("unread") for side in chain.sides] for chain in found.chains])
+    statements = list(syntax.statements(read_text(model), model)) if model else []
+    for note, _ in found.notes:
+        if note.text not in MARKS:
+            statements += [
+                replace(each, line=each.line + note.span.line - 1)
+                for each in syntax.statements(note.text, note.source.title)
+            ]
+    lookups = read_notes([each for each in statements if each.keyword == "index"], ()).labels
+    lexicon = Lexicon([[side.tree or Node("unread") for side in chain.sides] for chain in found.chains], lookups)
     for side in (side for chain in found.chains for side in chain.sides if side.tree):
         try:
             side.tree = side.tree and lexicon.resolved(side.tree)
@@ -136,24 +144,18 @@ def _paper(found: Contents, model: str | None, timeout: float | None) -> Paper:
         for side in (side for chain in found.chains for side in chain.sides):
             side.tree = side.tree and letters_in_names(side.tree)
 
-    def resolved(tree: Node) -> Node:
+    def resolved(tree: Node, size_of: Node | None = None) -> Node:
         try:
-            return lexicon.resolved(tree)
+            return lexicon.size(tree, size_of) if size_of else lexicon.resolved(tree)
         except Unread:
             return Node("unread")
 
     for chain in found.chains:
         chain.tests, chain.nearby_tests = ([*map(resolved, tests)] for tests in (chain.tests, chain.nearby_tests))
     names = {node.text for chain in found.chains for side in chain.sides if side.tree for node in side.tree.all("name")}
-    statements = list(syntax.statements(read_text(model), model)) if model else []
-    for note, _ in found.notes:
-        if note.text not in MARKS:
-            statements += [
-                replace(each, line=each.line + note.span.line - 1)
-                for each in syntax.statements(note.text, note.source.title)
-            ]
     notes = read_notes(statements, names)
-    shapes = [replace(s, symbol=resolved(s.symbol), sizes=tuple(map(resolved, s.sizes))) for s in found.shapes]
+    shapes = [replace(shape, symbol=resolved(shape.symbol)) for shape in found.shapes]
+    shapes = [replace(shape, sizes=tuple(resolved(size, shape.symbol) for size in shape.sizes)) for shape in shapes]
     arguments = [(resolved(a), resolved(b)) for a, b in found.arguments]
     draft = Paper(found, Outline(), notes, [*notes.shapes, *shapes], arguments, names)
 

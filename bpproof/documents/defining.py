@@ -12,7 +12,7 @@ from bpproof.documents import vocabulary as known
 from bpproof.documents.draft import Clause, Draft, Paper, Supposition
 from bpproof.documents.gradients import Differentiator
 from bpproof.documents.outline import Definition, Version, is_backward
-from bpproof.documents.setting import axis_mark
+from bpproof.documents.setting import Key, axis_mark
 from bpproof.documents.shapes import Misfit
 from bpproof.documents.tokens import Unread
 from bpproof.documents.translate import Reading
@@ -42,9 +42,28 @@ class Defined(Draft):
                 and base_of(node.text) not in known.BIASES
             ):
                 setting.ranks.setdefault(node.text, 0)
+        for text in self._coefficients():
+            setting.ranks.setdefault(text, 0)
         for text, family in paper.notes.sizes.items():
             setting.sizes.called(text, Member("l") if family else None)
         mentioned = {(node.text, bool(node.member)) for tree in self.bodies for node in tree.all("name", "call")}
+        self.give_stated_shapes(mentioned)
+
+    def _coefficients(self) -> set[str]:
+        """A small letter that is never bold is a number where it stands before a bold one, as in `g **v**`."""
+        bold = {node.text for tree in (*self.bodies, *self.trees) for node in tree.all("name") if node.bold}
+        return {
+            factor.text
+            for tree in self.bodies
+            for node in tree.all("mul")
+            for factor, sign, following in zip(node.args, node.signs, node.args[1:], strict=False)
+            if factor.kind == "name" and not sign and following.bold and not factor.capital
+            if factor.text not in bold | self.names and base_of(factor.text) not in known.WEIGHTS
+        }
+
+    def give_stated_shapes(self, wanted: set[Key]) -> None:
+        """Add each of these names for which the document or a note states a shape."""
+        setting, paper = self.setting, self.paper
         last = self.version.start + len(self.version.chains)
         for shape in sorted(paper.shapes, key=lambda shape: (shape.position > last, -min(shape.position, last))):
             symbol = normal.with_members(shape.symbol, self.top_names)
@@ -55,7 +74,7 @@ class Defined(Draft):
             if (
                 symbol.kind == "name"
                 and not symbol.indices
-                and key in mentioned
+                and key in wanted
                 and key not in setting.quantities
                 and symbol.text not in setting.functions
             ):

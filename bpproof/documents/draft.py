@@ -55,9 +55,20 @@ class Clause:
 
 def has_tensor_notation(tree: Node) -> bool:
     return any(
-        node.kind in ("T", "norm", "matrix") or node.bold or "⊙" in node.signs or node.text == "softmax"
+        node.kind in ("T", "norm", "matrix")
+        or node.bold
+        or "⊙" in node.signs
+        or node.text in ("softmax", "trace", "det")
         for node in tree.walk()
     )
+
+
+def _in_both_cases(trees: Sequence[Node]) -> set[str]:
+    """`B` is not `b` if they stand side by side, or if each is a bold tensor."""
+    wholes = [[node for node in tree.all("name") if not node.indices] for tree in trees]
+    groups = [{node.text for node in nodes} for nodes in wholes]
+    groups.append({node.text for nodes in wholes for node in nodes if node.bold})
+    return {text for group in groups for text in group if text[0].swapcase() + text[1:] in group}
 
 
 class Draft:
@@ -65,6 +76,7 @@ class Draft:
         """`refused` are the definitions that the model layer would not take, with its reasons."""
         self.paper, self.version, self.supposed = paper, version, supposed
         self.setting = Setting(activation=supposed.activation, gradients=dict(version.gradients))
+        self.setting.lengths = paper.notes.lengths
         self.faults: dict[Definition, str] = dict(refused)
         self.assumed: list[str] = []
         self.guessed: dict[str, str] = {}
@@ -74,6 +86,7 @@ class Draft:
         self.summed = False
         self.trees = [side.tree for chain in version.chains for side in chain.sides if side.tree]
         self.claimed = [side.tree for step in version.steps for side in (step.left, step.right) if side.tree]
+        self.setting.apart = _in_both_cases(self.trees)
         own = {*version.chains}
         self.claimed += [each.body for each in version.gradients.values() if each.body and each.chain in own]
         self.members: dict[Definition, list[tuple[Quantity, Member]]] = {}

@@ -226,6 +226,9 @@ class Hearing:
         for each in tried:
             if each.link.verdict != "refuted" and (each is tried[0] or each.link.verdict == "unknown"):
                 return each
+        for each in tried:
+            if each.reading and each.reading.guess and each.link.counterexample and each.link.counterexample.misfit:
+                return unread(f"its shapes do not fit as they were understood, but {each.reading.guess}")
         doubts = [each.reading for each in tried[:1] if each.reading and each.reading.doubt]
         if doubts:
             return unread(f"it does not follow from what was understood, but {doubts[0].doubt}", doubts[0].paste)

@@ -33,6 +33,8 @@ class Notes:
     verbatim: list[syntax.Text] = field(default_factory=list)
     """Assumptions, labels and fixed sizes, which go into the model as they are."""
     labels: set[str] = field(default_factory=set)
+    lengths: dict[str, str] = field(default_factory=dict)
+    """For each list of labels, the size that is its length."""
     claims: list[syntax.Text] = field(default_factory=list)
 
 
@@ -58,7 +60,8 @@ def _read(notes: Notes, statement: syntax.Text, tree: Any) -> None:
     keyword, items = statement.keyword, tree.children[:-1]
     if keyword in ("assume", "index", "claim"):
         (notes.claims if keyword == "claim" else notes.verbatim).append(statement)
-        notes.labels |= {str(item.children[0].children[0]) for item in items} if keyword == "index" else set()
+        for item in items if keyword == "index" else ():
+            _declare_label(notes, *item.children)
     elif keyword is None:
         notes.definitions.append(definition := Definition(_node(items[0]), _node(items[1])))
         for loop in tree.children[-1].children if tree.children[-1] else ():
@@ -73,6 +76,16 @@ def _read(notes: Notes, statement: syntax.Text, tree: Any) -> None:
     else:
         for item in items:
             _declare(notes, statement, *item.children)
+
+
+def _declare_label(notes: Notes, name: Any, _members: Any, shape: Any, values: Any, _value: Any) -> None:
+    """`index token[T] in 1..V` also says that `T` and `V` are sizes."""
+    notes.labels.add(_node(name).text)
+    if shape and len(shape.children) == 1 and (length := _node(shape.children[0])).kind == "name":
+        notes.lengths[_node(name).text] = length.text
+    for extent in (each for part in (shape, values) if part for each in part.children):
+        for size in _node(extent).all("name"):
+            notes.sizes.setdefault(size.text, size.member is not None)
 
 
 def _declare(notes: Notes, statement: syntax.Text, name: Any, members: Any, inside: Any, *rest: Any) -> None:

@@ -253,7 +253,7 @@ class _Parser:
         name = known.FUNCTIONS[head.text.lower()]
         if not self.starts_factor():
             return replace(head, text=name)
-        if head.below and name in ("max", "min"):
+        if (head.below and name in ("max", "min")) or (len(head.below) == 1 and name == "mean"):
             return Node(name, head.below[0], (self.factors(),))
         if head.below and (name, head.below) != ("log", ("e",)) and name != "softmax":
             raise Unread(f"cannot read the subscript of `{head.text}`")

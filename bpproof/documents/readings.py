@@ -114,6 +114,7 @@ class Readings:
             read.beside_a_gradient = side.kind != "derivative"
             values.append(read(side))
             read.like = values[0]
+        self._check_shapes(reading, sides)
         self._compare(reading, read, sides, values)
         self._check_meaning(reading, read, sides)
         nearby = [test for test in chain.nearby_tests if self._is_about(test, read)]
@@ -150,6 +151,31 @@ class Readings:
             reading.loose, reading.doubt = True, "one side is a number and the other a tensor"
             if read.algebra.mode == "strict":
                 raise Misfit(reading.doubt)
+
+    def _check_shapes(self, reading: Reading, sides: list[Node]) -> None:
+        """Numbers commute and are their own transposes, so a tensor taken for one would prove what is false."""
+        setting = self.setting
+        names = [node for side in sides for node in side.all("name")]
+        unshaped = [node for node in names if node.text in setting.unshaped]
+        numbers = [node for node in unshaped if not setting.ranks.get(node.text)]
+        operands = {node.text for side in sides for each in side.all("T", "norm") for node in each.all("name")}
+        several = len({node.text for node in numbers if node.bold or node.capital}) > 1
+        for node in numbers:
+            is_matrix = node.capital and (node.bold or base_of(node.text) not in known.LOSSES | known.SIZE_LETTERS)
+            in_tensors = node.bold or (is_matrix and setting.tensors)
+            if (
+                (node.bold and is_matrix)
+                or (several and in_tensors)
+                or (node.text in operands and node.text not in known.SCALARS)
+            ):
+                raise Unread(
+                    f"the shape of `{node.text}` is not stated", f"input {node.text}[{'m, n' if node.capital else 'n'}]"
+                )
+        for node in unshaped:
+            reading.guess = f"the shape of `{node.text}` is not stated"
+        for node in names:
+            if not node.indices and node.at != (0, 0) and node.capital != node.text[0].isupper():
+                reading.guess = f"`{node.text[0].swapcase() + node.text[1:]}` may not be `{node.text}`"
 
     def _check_meaning(self, reading: Reading, read: Differentiator, sides: list[Node]) -> None:
         """A derivative through a part of the model that is missing would be 0, and prove or refute nothing."""

@@ -32,6 +32,12 @@ class Setting:
     bodies: dict[str, Node] = field(default_factory=dict)
     spare: set[str] = field(default_factory=set)
     """Names that only claims mention."""
+    unshaped: set[str] = field(default_factory=set)
+    """The spare names whose shapes are stated nowhere, and so are guesses."""
+    apart: set[str] = field(default_factory=set)
+    """Names that the document uses in both cases, for two things."""
+    lengths: dict[str, str] = field(default_factory=dict)
+    """For each list of labels, the size that is its length."""
     tops: dict[str, str] = field(default_factory=dict)
     """For each letter that counts members, the last member."""
     tensors: bool = True

@@ -68,6 +68,11 @@ class Summer(Translator):
 
     _prod = _max = _min = _sum
 
+    def _mean(self, node: Node) -> Value:
+        if node.text not in letters_in(node.args[0]):
+            raise Unread("cannot tell what a mean runs over")
+        return self._sum(node)
+
     def _run(self, letter: str, ends: Sequence[Node]) -> tuple[Member, Member]:
         found = [as_member(end) for end in ends]
         top = Member(self.setting.top_of(Member(letter)))

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from bpproof.documents import vocabulary as known
@@ -25,6 +25,14 @@ def _items(below: Sequence[str]) -> list[str]:
     return re.findall(r"[^ ,;()]+", re.sub(r" ?([+-]) ", r"\1", " ".join(below)).replace(" '", "p"))
 
 
+def _looked_up(symbol: Node) -> tuple[str, ...]:
+    """The indices of `E_{token_t, j}` are `token[t]` and `j`."""
+    parts = [re.fullmatch(r"([A-Za-z]+)(?: _ ([a-z]))?", each) for each in " ".join(symbol.below).split(" , ")]
+    if not all(parts):
+        raise Unread(f"cannot tell what the subscript of `{symbol.text}` stands for")
+    return tuple(f"{part[1]}[{part[2]}]" if part[2] else part[1] for part in parts if part)
+
+
 def _core(node: Node) -> Node:
     return _core(node.args[0]) if node.kind in _WRAPPERS else node
 
@@ -36,9 +44,17 @@ def _head(side: Node) -> Node | None:
     return side if side.kind == "symbol" else None
 
 
+def _is_formula_in_t(chain: Sequence[Node]) -> bool:
+    """`swish(t) = t sigma(t)` defines a function, where `h(t) = W x(t)` defines one step of a sequence."""
+    letters = {symbol.text for side in chain[1:2] for symbol in side.all("symbol")}
+    constants = known.SCALARS | {"e", "beta", "sigma"}
+    return chain[0].args[1].bare == Node("symbol", "t") and letters - constants == {"t"}
+
+
 class Lexicon:
-    def __init__(self, chains: Sequence[Sequence[Node]]) -> None:
-        """Each chain is given as its sides, and starts with its left side."""
+    def __init__(self, chains: Sequence[Sequence[Node]], lookups: Collection[str] = ()) -> None:
+        """Each chain is given as its sides, from the left. `lookups` are the names that notes declare as indices."""
+        self._lookups = lookups
         trees = [side for chain in chains for side in chain]
         symbols = [symbol for tree in trees for symbol in tree.all("symbol")]
         self._spelling = _merged_cases(chains, trees, symbols)
@@ -66,10 +82,13 @@ class Lexicon:
         self._find_labels(heads)
         # An exponent may hold a call, and so is read before these are known.
         self._quantities, self._called, self._alone, self._prefixed = (set[str]() for _ in range(4))
+        self._of_t = set[str]()
         self._quantities = {self._text(head) for head, chain in heads if head is chain[0]}
+        self._of_t = {self._text(head) for head, chain in heads if head is not chain[0] and _is_formula_in_t(chain)}
         self._called = {
             self._text(head) for head, chain in heads if head is not chain[0] and not self._is_time(chain[0].args[1])
         }
+        self._called |= self._of_t
         self._called -= {self._text(head) for head, chain in heads if head is not chain[0] and head.indices}
         self._alone = {self._text(symbol) for tree in trees for symbol in _uncalled(tree)}
         self._prefixed = {
@@ -129,6 +148,10 @@ class Lexicon:
 
     def _below(self, symbol: Node, has_member: bool) -> tuple[str, Member | None, tuple[str, ...]]:
         base, items = self._base(symbol), _items(symbol.below)
+        if any(item in self._lookups for item in items):
+            return "", None, _looked_up(symbol)
+        if "_" in items and "," in symbol.below:
+            raise Unread(f"a subscript of `{symbol.text}` has a subscript, and no note declares it as an `index`")
         first = member_of(items[:1])
         label = "".join(item for item in items if item.isalnum())
         label = "o" if label == "O" and "o" in self._subscripts[base] else label
@@ -225,6 +248,13 @@ class Lexicon:
             node = node if outer.kind == "prime" else replace(outer, args=(node, *outer.args), at=symbol.at)
         return node
 
+    def size(self, size: Node, of: Node) -> Node:
+        """In the shape of `W^l`, `n_l` is a width for each layer, although no formula shows it."""
+        member = member_of(size.below) if size.kind == "symbol" and not size.above else None
+        if member and of.member and member.letter and member.letter == of.member.letter:
+            return Node("name", size.text, member=member)
+        return self.resolved(size)
+
     # Whole trees
 
     def resolved(self, node: Node) -> Node:
@@ -273,6 +303,11 @@ class Lexicon:
             return lone and not head.indices
         return lone or head.text not in self._alone or base in known.ACTIVATIONS - {"h", "g"}
 
+    def _only_holds_scripts(self, head: Node, bracket: Node) -> bool:
+        """The bracket in `A (W^l)^T` keeps two superscripts apart, and holds no argument of the quantity `A`."""
+        is_quantity = head.text in self._quantities and head.text not in self._called and not head.primes
+        return is_quantity and bracket.kind in ("T", "pow") and bool(_core(bracket).bare.above)
+
     def _product(self, node: Node, args: tuple[Node, ...]) -> Node:
         factors, signs = [args[0]], []
         for sign, written, factor in zip(node.signs, node.args[1:], args[1:], strict=True):
@@ -291,11 +326,12 @@ class Lexicon:
                 self._is_time(_core(written))
                 and base_of(head.text) not in known.ACTIVATIONS - {"h"}
                 and not head.member
+                and head.text not in self._of_t
             ):
                 step = _core(written).bare.args[-1:]
                 offset = sum(int(float(each.unsigned.text)) * (-1 if each.kind == "neg" else 1) for each in step)
                 factors[-1] = _inside(factor, replace(head, member=Member("t", offset)))
-            elif self._is_called(head, group):
+            elif self._is_called(head, group) and not self._only_holds_scripts(head, written):
                 call = replace(head, kind="call", args=group.args, at=(head.at[0], factor.at[1]))
                 if factor.kind == "prime":
                     call, factor = replace(call, primes=call.primes + 1), group
@@ -322,13 +358,14 @@ def _uncalled(tree: Node) -> list[Node]:
 
 
 def _merged_cases(chains: Sequence[Sequence[Node]], trees: Sequence[Node], symbols: Sequence[Node]) -> dict[str, str]:
-    """`w_{jk}` is an entry of `W`, unless the two stand side by side."""
+    """`w_{jk}` is an entry of `W`, unless the two stand side by side or each is a bold tensor."""
     counts, spelling = Counter(symbol.text for symbol in symbols), dict[str, str]()
     together = [{symbol.text for symbol in tree.all("symbol")} for tree in trees if not tree.all("matrix")]
     defined = [(head.text, chain[1]) for chain in chains if chain[1:] and (head := _head(chain[0]))]
     together += [
         {text, *(symbol.text for symbol in body.all("symbol"))} for text, body in defined if not body.all("matrix")
     ]
+    together.append({symbol.text for symbol in symbols if symbol.bold and not symbol.below})
     for small in _EITHER_CASE:
         pair = (small.capitalize(), small)
         if all(counts[each] for each in pair) and not any({*pair} <= each for each in together):

@@ -34,6 +34,8 @@ class Reading:
     """Why a proof under it would not be a proof of what is written."""
     doubt: str = ""
     """Why a counterexample under it would not refute what the author means."""
+    guess: str = ""
+    """Why a misfit under it may be the reader's and not the author's."""
     loose: bool = False
     """Whether it holds shapes that authors do not mean strictly."""
     paste: str = ""
@@ -115,9 +117,9 @@ class Translator:
                 self.reading.doubt = f"the number in `{node.text}` may not be an index"
                 return found, replace(node, text=stem, indices=node.indices + digits)
         other = node.text[0].swapcase() + node.text[1:]
-        if base_of(node.text).lower() in ("w", "b", "a", "z", "x", "y") and (
-            found := quantities.get((other, node.member is not None))
-        ):
+        either_case = base_of(node.text).lower() in ("w", "b", "a", "z", "x", "y")
+        either_case &= bool(node.indices) or node.text not in self.setting.apart
+        if either_case and (found := quantities.get((other, node.member is not None))):
             self.reading.notes[f"`{node.text}` as `{other}`"] = None
             self.reading.doubt = f"`{node.text}` may not be `{other}`" if not node.indices else self.reading.doubt
             return found, replace(node, text=other)
@@ -188,7 +190,10 @@ class Translator:
         for index, axis in zip([i for i in indices if i != "None"] + [":"] * whole.rank, whole.axes, strict=False):
             if index == ":":
                 kept.append(axis)
-            elif index.isdigit():
+                continue
+            if (lookup := re.fullmatch(r"(\w+)\[([a-z])\]", index)) and lookup[1] in self.setting.lengths:
+                index, axis = lookup[2], self.setting.sizes.called(self.setting.lengths[lookup[1]])
+            if index.isdigit():
                 self.conditions.append(f"{axis_mark(axis)} >= {index}")
             elif index.isalpha() and index not in self.setting.sizes.tops:
                 if self.defining:
@@ -200,9 +205,9 @@ class Translator:
                 if re.search(r"-[a-z]", index):
                     self.reading.doubt = "entries outside a tensor may be meant as 0"
         at = ", ".join(index for index in indices if index != "None")
-        return Value(
-            f"{whole.within(ATOM)}[{at}]", tuple(kept), "None" in indices[:1] or bool(self.setting.rows and kept)
-        )
+        oriented = "None" in indices
+        row = indices[0] == "None" if oriented else bool(self.setting.rows and kept)
+        return Value(f"{whole.within(ATOM)}[{at}]", tuple(kept), row, oriented=oriented)
 
     def _entry(self, node: Node) -> Value:
         return self.indexed(self(node.args[0]), node.indices)
@@ -397,6 +402,8 @@ class Translator:
             return self.over_entries(value)
         if name in ("sum", "mean", "trace", "det") or (name in ("max", "min") and texts == value.text):
             if name in ("trace", "det"):
+                if value.rank != 2:
+                    raise Unread(f"`{name}` needs a matrix, and nothing shows that `{value.text}` is one")
                 self.algebra.meet(value.axes[:1], value.axes[1:])
             return Value(f"{name}({texts})")
         if name == "diag":

@@ -116,4 +116,4 @@ def base_of(text: str) -> str:
     return re.split(r"[_\d]", text)[0]
 
 
-BINDERS = ("sum", "prod", "max", "min")
+BINDERS = ("sum", "prod", "max", "min", "mean")

@@ -29,6 +29,8 @@ class Value:
     row: bool = False
     binds: int = ATOM
     jacobian: Jacobian | None = None
+    oriented: bool = False
+    """Whether a subscript such as `:, *` says that it is a row or a column."""
 
     @property
     def rank(self) -> int:
@@ -38,7 +40,7 @@ class Value:
         return self.text if self.binds >= binds else f"({self.text})"
 
     def spelled(self, text: str, binds: int = ATOM) -> Value:
-        return Value(text, self.axes, self.row, binds)
+        return Value(text, self.axes, self.row, binds, oriented=self.oriented)
 
     @property
     def transposed(self) -> Value:
@@ -73,6 +75,7 @@ class Algebra:
             vector, matrix = (left, right) if left.rank == 1 else (right, left)
             fits = [self.sizes.same(vector.axes, (axis,)) for axis in matrix.axes]
             along = fits.index(True) if sum(fits) == 1 else int(vector.row or by_rows)
+            along = int(vector.row) if vector.oriented else along
             self.meet(vector.axes, matrix.axes[along : along + 1])
             spread = vector if along else vector.spelled(f"{vector.within(ATOM)}[:, None]")
             left, right = (spread, right) if left is vector else (left, spread)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 
 from bpproof.documents import vocabulary as known
 from bpproof.documents.draft import Clause
 from bpproof.documents.outline import Definition
 from bpproof.documents.setting import axis_mark
 from bpproof.documents.shapes import Axis, Quantity
-from bpproof.documents.tree import Member, base_of
+from bpproof.documents.tree import Member, Node, base_of
 from bpproof.documents.world import World
 from bpproof.read.syntax import Text
 
@@ -69,26 +70,32 @@ class Written:
             "I",
             "e",
         }
+
+        def is_spare(node: Node) -> bool:
+            return (
+                not node.member
+                and base_of(node.text) not in ("delta", "sigma")
+                and not node.text[-1].isdigit()
+                and "_" not in node.text
+                and node.text not in taken
+                and not setting.has(node.text)
+                and not setting.size(node)
+                and node.text not in known.INDEX_LETTERS
+            )
+
+        def spare_in(parts: Iterable[Node]) -> list[Node]:
+            return [node for part in parts for node in part.all("name") if is_spare(node)]
+
         for tree in self.world.claimed:
-            scope = [arg for node in tree.all("call", "frac") for arg in node.args] + [
-                node.args[1] for node in tree.all("derivative")
-            ]
-            for node in (node for part in scope for node in part.all("name")):
-                plain = (
-                    not node.member
-                    and base_of(node.text) not in ("delta", "sigma")
-                    and not node.text[-1].isdigit()
-                    and "_" not in node.text
-                )
-                if (
-                    plain
-                    and node.text not in taken
-                    and not setting.has(node.text)
-                    and not setting.size(node)
-                    and node.text not in known.INDEX_LETTERS
-                ):
-                    setting.add(node, 0).unknowns = (shared,) * setting.ranks.get(node.text, 0)
-                    setting.spare.add(node.text)
+            scope = [arg for node in tree.all("call", "frac") for arg in node.args]
+            scope += [node.args[1] for node in tree.all("derivative")]
+            formulas = [node.args[0] for node in tree.all("derivative") if node.args[0].bare.kind != "name"]
+            wanted = {node.text for node in spare_in(scope + formulas)}
+            self.world.give_stated_shapes({(text, False) for text in wanted})
+            for node in spare_in(scope):
+                setting.add(node, 0).unknowns = (shared,) * setting.ranks.get(node.text, 0)
+                setting.unshaped.add(node.text)
+            setting.spare |= set(filter(setting.has, wanted))
 
     def _set_runs(self) -> None:
         clauses = [c for c in self.world.clauses if c.quantity and c.definition.head.member]
