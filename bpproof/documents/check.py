@@ -132,8 +132,11 @@ def _paper(found: Contents, model: str | None, timeout: float | None) -> Paper:
                 replace(each, line=each.line + note.span.line - 1)
                 for each in syntax.statements(note.text, note.source.title)
             ]
-    lookups = read_notes([each for each in statements if each.keyword == "index"], ()).labels
-    lexicon = Lexicon([[side.tree or Node("unread") for side in chain.sides] for chain in found.chains], lookups)
+    declared = read_notes([each for each in statements if each.keyword in ("index", "input", "param")], ())
+    shaped = {shape.symbol.text for shape in (*declared.shapes, *found.shapes)}
+    lexicon = Lexicon(
+        [[side.tree or Node("unread") for side in chain.sides] for chain in found.chains], declared.labels, shaped
+    )
     for side in (side for chain in found.chains for side in chain.sides if side.tree):
         try:
             side.tree = side.tree and lexicon.resolved(side.tree)

@@ -63,12 +63,12 @@ def has_tensor_notation(tree: Node) -> bool:
     )
 
 
-def _in_both_cases(trees: Sequence[Node]) -> set[str]:
-    """`B` is not `b` if they stand side by side, or if each is a bold tensor."""
+def _in_both_cases(trees: Sequence[Node], shapes: Sequence[Shape]) -> set[str]:
+    """`B` is not `b` if they stand side by side, or each is bold or has its own shape."""
     wholes = [[node for node in tree.all("name") if not node.indices] for tree in trees]
-    groups = [{node.text for node in nodes} for nodes in wholes]
+    groups = [{node.text for node in nodes} for nodes in [*wholes, [shape.symbol for shape in shapes]]]
     groups.append({node.text for nodes in wholes for node in nodes if node.bold})
-    return {text for group in groups for text in group if text[0].swapcase() + text[1:] in group}
+    return {text for group in groups for text in group if text[:1].swapcase() + text[1:] in group}
 
 
 class Draft:
@@ -86,7 +86,7 @@ class Draft:
         self.summed = False
         self.trees = [side.tree for chain in version.chains for side in chain.sides if side.tree]
         self.claimed = [side.tree for step in version.steps for side in (step.left, step.right) if side.tree]
-        self.setting.apart = _in_both_cases(self.trees)
+        self.setting.apart = _in_both_cases(self.trees, paper.shapes)
         own = {*version.chains}
         self.claimed += [each.body for each in version.gradients.values() if each.body and each.chain in own]
         self.members: dict[Definition, list[tuple[Quantity, Member]]] = {}

@@ -52,12 +52,15 @@ def _is_formula_in_t(chain: Sequence[Node]) -> bool:
 
 
 class Lexicon:
-    def __init__(self, chains: Sequence[Sequence[Node]], lookups: Collection[str] = ()) -> None:
-        """Each chain is given as its sides, from the left. `lookups` are the names that notes declare as indices."""
+    def __init__(self, chains: Sequence[Sequence[Node]], lookups: Collection[str], shaped: set[str]) -> None:
+        """Each chain is given as its sides, from the left.
+
+        `lookups` are the names that notes declare as indices, and `shaped` those that have a stated shape.
+        """
         self._lookups = lookups
         trees = [side for chain in chains for side in chain]
         symbols = [symbol for tree in trees for symbol in tree.all("symbol")]
-        self._spelling = _merged_cases(chains, trees, symbols)
+        self._spelling = _merged_cases(chains, symbols, shaped)
         self._has_top = any("⊤" in symbol.above for symbol in symbols)
         summed = {node.text for tree in trees for node in tree.all(*BINDERS)}
         self._subscripts: dict[str, set[str]] = defaultdict(set)
@@ -357,15 +360,16 @@ def _uncalled(tree: Node) -> list[Node]:
     return [symbol for symbol in tree.all("symbol") if id(symbol) not in called]
 
 
-def _merged_cases(chains: Sequence[Sequence[Node]], trees: Sequence[Node], symbols: Sequence[Node]) -> dict[str, str]:
-    """`w_{jk}` is an entry of `W`, unless the two stand side by side or each is a bold tensor."""
+def _merged_cases(chains: Sequence[Sequence[Node]], symbols: Sequence[Node], shaped: set[str]) -> dict[str, str]:
+    """`w_{jk}` is an entry of `W`, unless the two stand side by side, or each is bold or has its own shape."""
+    trees = [side for chain in chains for side in chain]
     counts, spelling = Counter(symbol.text for symbol in symbols), dict[str, str]()
     together = [{symbol.text for symbol in tree.all("symbol")} for tree in trees if not tree.all("matrix")]
     defined = [(head.text, chain[1]) for chain in chains if chain[1:] and (head := _head(chain[0]))]
     together += [
         {text, *(symbol.text for symbol in body.all("symbol"))} for text, body in defined if not body.all("matrix")
     ]
-    together.append({symbol.text for symbol in symbols if symbol.bold and not symbol.below})
+    together += [shaped, {symbol.text for symbol in symbols if symbol.bold and not symbol.below}]
     for small in _EITHER_CASE:
         pair = (small.capitalize(), small)
         if all(counts[each] for each in pair) and not any({*pair} <= each for each in together):

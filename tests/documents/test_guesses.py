@@ -14,9 +14,11 @@ def verdicts(*formulas, before=""):
     return [claim.verdict for claim in check_document("notes.md", text, hints=False).claims]
 
 
-def test_a_matrix_and_a_vector_may_share_a_letter():
+@pytest.mark.parametrize("font", [r"\mathbf", ""])
+def test_a_matrix_and_a_vector_may_share_a_letter(font):
     right, wrong = FORM + r"(\mathbf{B} + \mathbf{B}^T) \mathbf{x}", FORM + r"2 \mathbf{B} \mathbf{x}"
-    assert verdicts(SQUARES, right, wrong, before=SHAPES) == ["proved", "proved", "refuted"]
+    shapes, *formulas = (each.replace(r"\mathbf", font) for each in (SHAPES, SQUARES, right, wrong))
+    assert verdicts(*formulas, before=shapes) == ["proved", "proved", "refuted"]
 
 
 @pytest.mark.parametrize(
