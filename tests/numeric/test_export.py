@@ -124,7 +124,7 @@ def test_the_file_stands_alone_and_its_title_stays_text(run, save, tmp_path):
 @pytest.mark.parametrize(
     ("model", "specs"),
     [
-        *(CASES[name][:2] for name in ("layer norm", "attention", "any depth", "labels")),
+        *(CASES[name][:2] for name in ("layer norm", "attention", "causal attention", "any depth", "labels")),
         ("size n\nparam x[n]\nC = sum(where(x > 0, x, exp(x) - 1))", [(3,)]),
         ("linear", [(3, 2), (2, 4), (4,)]),
         ("batch_norm", [(3, 2), 0.1, (2,), (2,)]),
@@ -141,9 +141,6 @@ def test_gradcheck_proves_it(model, specs):
     assert slipped.verdict == "refuted"
 
 
-@pytest.mark.parametrize(
-    ("model", "specs"),
-    [CASES["causal attention"][:2], ("size n\nparam x[n]\ns = sqrt(x)\nC = sum(where(x > 0, s, 0))", [(3,)])],
-)
-def test_gradcheck_finds_no_fault_where_an_unchosen_branch_may_be_undefined(model, specs):
-    assert bpproof.gradcheck(*module(model), drawn(specs)).verdict in ("proved", "agrees")
+def test_gradcheck_finds_no_fault_where_an_unchosen_branch_may_be_undefined():
+    model = "size n\nparam x[n]\ns = sqrt(x)\nC = sum(where(x > 0, s, 0))"
+    assert bpproof.gradcheck(*module(model), drawn([(3,)])).verdict in ("proved", "agrees")
