@@ -103,6 +103,7 @@ def test_a_root_that_is_smooth_as_a_whole():
         (np.tanh, lambda r: 1 - np.tanh(r) ** 2, True),
         (lambda r: r**2, lambda r: 2 * r, False),
         (np.cos, lambda r: -np.sin(r), False),
+        (lambda r: np.exp(r) - r, lambda r: np.exp(r) - 1, False),
         (lambda r: r * np.tanh(r), lambda r: np.tanh(r) + r * (1 - np.tanh(r) ** 2), False),
     ],
 )

@@ -8,8 +8,9 @@ from bpproof.testing.balls import Balls
 from bpproof.testing.program import Program
 from bpproof.testing.proof.cases import Cases, NotProved
 from bpproof.testing.proof.constants import Constants
-from bpproof.testing.proof.defined import Signs, made_total, require_defined
+from bpproof.testing.proof.defined import made_total, require_defined
 from bpproof.testing.proof.products import standard
+from bpproof.testing.proof.signs import Signs
 from bpproof.testing.proof.ties import require_sides, with_shares
 from bpproof.tracing.graph import Node, rewritten
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from bpproof.testing.balls import Balls
 from bpproof.testing.proof.cases import Cases, NotProved
-from bpproof.testing.proof.defined import Signs
+from bpproof.testing.proof.signs import Signs
 from bpproof.tracing import operations as op
 from bpproof.tracing.graph import KINKS, Node, cone, rewritten
 
