@@ -12,7 +12,7 @@ from functools import cached_property, partial
 
 from bpproof.kernel.context import Context
 from bpproof.kernel.definitions import Definitions
-from bpproof.kernel.guards import cases, decided, given
+from bpproof.kernel.guards import cases, given
 from bpproof.kernel.lowering import unwrapped
 from bpproof.kernel.polynomials import BRACKETS, GUARDS, ONE, ZERO, Atom, OutOfBudget, Poly, Rational, budget, spend
 from bpproof.kernel.sums import within
@@ -110,7 +110,7 @@ class Genericity:
             return True
         guard = next((atom for atom in poly.atoms if atom.kind in GUARDS), None)
         if guard and guard.kind in BRACKETS:
-            return all(self._holds(c, c.renewed(decided(poly, guard, c)), depth) for _, c in cases(context, guard))
+            return all(self._holds(c, c.renewed(given(poly, guard, on)), depth) for _, c, on in cases(context, guard))
         if guard:
             return all(self._holds(context, given(poly, guard, holds), depth) for holds in (True, False))
         return any(rule(context, poly, depth) for rule in (self._by_derivative, self._by_analysis, self._by_unfolding))

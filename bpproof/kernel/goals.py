@@ -22,7 +22,7 @@ from bpproof.kernel.expansions import (
 )
 from bpproof.kernel.factors import cleared
 from bpproof.kernel.gathering import divided, gathered
-from bpproof.kernel.guards import brackets, cases, decided
+from bpproof.kernel.guards import brackets, cases, given
 from bpproof.kernel.laws import Equation, instance
 from bpproof.kernel.lowering import unwrapped
 from bpproof.kernel.polynomials import GUARDS, ZERO, Atom, Monomial, Poly, Rational, Unsupported, add
@@ -177,12 +177,12 @@ class Goal:
         if guard.kind not in GUARDS or not guard.free <= self.poly.free:
             raise Unsupported("cases on something that is not a guard of this goal")
         parts, steps = [], [Step("cases", guard)]
-        for test, context in cases(self.context, guard):
+        for test, context, holds in cases(self.context, guard):
             if _breaks_a_law(context):
                 continue
             new = context.cases[len(self.context.cases) :]
             ties = [Equation(law, "case") for law in new if law.signs == NULL and not context.partial(law.poly)]
-            result = self._solved(context, context.renewed(decided(self.poly, guard, context)), tactic, ties)
+            result = self._solved(context, context.renewed(given(self.poly, guard, holds)), tactic, ties)
             if result.poly and all_or_nothing:
                 return self
             parts.append(test * result.poly)

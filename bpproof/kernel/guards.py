@@ -75,19 +75,23 @@ def meaning(guard: Atom) -> tuple[Poly, Signs]:
     return guard.args[0], POSITIVE if guard.kind == "pos" else NULL
 
 
-def cases(context: Context, guard: Atom) -> Iterator[tuple[Poly, Context]]:
-    """Cases that are disjoint, cover everything and decide the guard: each with its own protective guard."""
+def cases(context: Context, guard: Atom) -> Iterator[tuple[Poly, Context, bool]]:
+    """Cases that are disjoint and cover everything: each with its own protective guard, and whether `guard` holds.
+
+    That is told here, since asking the case's facts again could fail to show it, and "not shown" is not "false".
+    """
     if guard.kind in BRACKETS:
         n = guard.indices[0]
         spend(len(context.facts.rows) ** 2 // 4)  # each case looks for equalities among all the facts
-        for rows in [(n,), (negation(n),)] if guard.kind == "ge" else [(n, -n), (n - 1,), (negation(n),)]:
+        holding, *failing = [(n,), (negation(n),)] if guard.kind == "ge" else [(n, -n), (n - 1,), (negation(n),)]
+        for rows in (holding, *failing):
             if not context.facts.excludes(rows) and not context.under(rows).tight.facts.contradictory:
-                yield brackets(context, rows), context.under(rows).tight
+                yield brackets(context, rows), context.under(rows).tight, rows is holding
         return
     poly = guard.args[0]
     for sign, test in zip((POSITIVE, NULL, NEGATIVE), _plain_sign(context, poly, True), strict=True):
         if test:
-            yield test, context.in_case([(poly, sign)])
+            yield test, context.in_case([(poly, sign)]), sign == meaning(guard)[1]
 
 
 class Sign(NamedTuple):
@@ -130,7 +134,7 @@ def sign_of(context: Context, poly: Poly, protective: bool) -> Sign:
 def _by_cases(context: Context, poly: Poly, guard: Atom, protective: bool) -> Sign:
     """The sign of a polynomial that holds a guard, from its sign where the guard holds and where it fails."""
     if guard.kind in BRACKETS or protective:
-        parts = [(test, inner, inner.renewed(decided(poly, guard, inner))) for test, inner in cases(context, guard)]
+        parts = [(test, c, c.renewed(given(poly, guard, holds))) for test, c, holds in cases(context, guard)]
     else:
         parts = [
             (guard.poly, context, given(poly, guard, True)),
@@ -144,13 +148,6 @@ def given(poly: Poly, guard: Atom, holds: bool) -> Poly:
     """`poly` with a guard at its top level set to 1 or 0."""
     kept = [(m, c) for m, c in poly.terms.items() if holds or (guard, 1) not in m]
     return add([Poly({tuple([f for f in m if f[0] is not guard]): c}) for m, c in kept])
-
-
-def decided(poly: Poly, guard: Atom, case: Context) -> Poly:
-    """`poly` in one of the `cases` of this guard."""
-    if guard.kind in BRACKETS:
-        return given(poly, guard, all(map(case.facts.entails, rows_of([guard]))))
-    return given(poly, guard, case.cases[-1].signs == meaning(guard)[1])
 
 
 def _sign_of_factor(context: Context, factor: Poly, protective: bool) -> Sign:
@@ -189,7 +186,7 @@ def _tie(context: Context, poly: Poly, protective: bool) -> Poly:
     for n in coincidences(poly):
         guard = is_zero(context, n).atom
         if guard:
-            parts = [(test, inner, inner.renewed(poly)) for test, inner in cases(context, guard)]
+            parts = [(test, inner, inner.renewed(poly)) for test, inner, _ in cases(context, guard)]
             ties = [test * sign_of(inner, part, protective).zero for test, inner, part in parts]
             if all(atom.kind in BRACKETS for tie in ties for atom in tie.atoms):
                 return add(ties)

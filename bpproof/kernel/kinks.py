@@ -16,7 +16,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from bpproof.kernel.context import Context
-from bpproof.kernel.guards import cases, decided, given, rows_of, sign_of
+from bpproof.kernel.guards import cases, given, rows_of, sign_of
 from bpproof.kernel.lowering import Kink, Notes, unwrapped
 from bpproof.kernel.polynomials import BRACKETS, GUARDS, Atom, Poly, Unsupported
 from bpproof.kernel.sums import within
@@ -109,7 +109,7 @@ def _is_generic_or_nothing(context: Context, poly: Poly) -> bool:
         return True
     guard = next((atom for atom in poly.atoms if atom.kind in GUARDS), None)
     if guard and guard.kind in BRACKETS:
-        return all(_is_generic_or_nothing(c, c.renewed(decided(poly, guard, c))) for _, c in cases(context, guard))
+        return all(_is_generic_or_nothing(c, c.renewed(given(poly, guard, on))) for _, c, on in cases(context, guard))
     if guard:
         halves = (given(poly, guard, holds) for holds in (True, False))
         return context.generic(guard.args[0]) and all(_is_generic_or_nothing(context, half) for half in halves)
